@@ -39,30 +39,21 @@ class Graph:
     def name(self, node: int) -> str:
         return "{}.{}".format(*divmod(node, self.n_heads))
 
-    def parse_nodes(self, text: str) -> list[int]:
-        """The nodes that `4.11`, `L4H11`, `a4.h11`, `4.*` or `*` names."""
-        compact = "".join(text.split()).lower()
-        match = _NODE.fullmatch("*.*" if compact == "*" else compact)
-        if not match or re.search(r"\d\s+\d", text):
-            raise ValueError(f"{quote(text)} is not a head. Write layer.head, such as 4.11, L4H11 or 4.*")
-        layers = self._indices(match[1], self.n_layers, "layer")
-        heads = self._indices(match[2], self.n_heads, "head")
-        return [self.n_heads * layer + head for layer in layers for head in heads]
-
-    @staticmethod
-    def _indices(text: str, count: int, what: str) -> range:
-        if text == "*":
-            return range(count)
-        if int(text) >= count:
-            raise ValueError(f"There is no {what} {int(text)}: this model's {what}s are 0 to {count - 1}.")
-        return range(int(text), int(text) + 1)
+    def parse_node(self, text: str) -> int:
+        """The node that `4.11`, `L4H11` or `a4.h11` names."""
+        layers, heads = self._parse_heads(text)
+        if "*" in text:
+            raise ValueError(f"{quote(text)} is a wildcard. Name one head.")
+        return self.n_heads * layers.start + heads.start
 
     def parse_edges(self, text: str) -> Tensor:
-        """[N, N], 1 on the edges named. Commas, semicolons or new lines separate them."""
-        named = np.zeros_like(self.is_edge)
-        items = dict.fromkeys(item.strip() for item in re.split(r"[,;\r\n]", text) if item.strip())
+        """[N, N], 1 on the edges named. Commas, semicolons or new lines separate them; * is a wildcard."""
+        if len(text) > (limit := 32 * self.n_nodes**2):  # room to name every edge twice over
+            raise ValueError(f"The edges take {len(text):,} characters, over the limit of {limit:,}.")
+        items = [item for item in re.split(r"[,;\r\n]", text) if item.strip()]
         if not items:
             raise ValueError("Type an edge, such as 0.1 -> 2.3")
+        named = np.zeros((self.n_layers, self.n_heads) * 2, bool)
         for item in items:
             ends = _ARROW.split(item)
             if len(ends) != 2:
@@ -70,18 +61,23 @@ class Graph:
                     f"{quote(item)} is not an edge. Write source -> target, such as 0.1 -> 2.3, "
                     "with commas between edges."
                 )
-            sources, targets = map(self.parse_nodes, ends)
-            self.check_order(sources[0], targets[-1], quote(item))
-            named[np.ix_(sources, targets)] = True
-        return torch.from_numpy(named & self.is_edge).float()
+            source, target = map(self._parse_heads, ends)
+            first, last = source[0].start, target[0].stop - 1
+            if first >= last:
+                fault = "runs backwards" if first > last else "stays in the same layer"
+                raise ValueError(
+                    f"{quote(item)} {fault}: the source must be in an earlier layer than the target."
+                )
+            named[*source, *target] = True
+        return torch.from_numpy(named.reshape(self.is_edge.shape) & self.is_edge).float()
 
-    def check_order(self, source: int, target: int, label: str) -> None:
-        if self.is_edge[target, source]:
-            raise ValueError(
-                f"{label} runs backwards: the source must be in an earlier layer than the target."
-            )
-        if not self.is_edge[source, target]:
-            raise ValueError(f"{label} stays in the same layer: the source must be in an earlier layer.")
+    def _parse_heads(self, text: str) -> tuple[slice, slice]:
+        """The layers and the heads in each."""
+        compact = "".join(text.split()).lower()
+        match = _NODE.fullmatch("*.*" if compact == "*" else compact)
+        if not match or re.search(r"\d\s+\d", text):
+            raise ValueError(f"{quote(text)} is not a head. Write layer.head, such as 4.11 or L4H11.")
+        return _span(match[1], self.n_layers, "layer"), _span(match[2], self.n_heads, "head")
 
     def check_shape(self, shape: tuple[int, ...], batch: int = 1) -> None:
         size = self.n_nodes
@@ -94,7 +90,7 @@ class Graph:
 
     def check_matrix(self, A: Gates, batch: int = 1) -> np.ndarray:
         """A's values as [1 or batch, N, N], with 0 in the cells that are not edges."""
-        cells = _numbers(A, "The matrix")
+        cells = as_numbers(A, "The matrix")
         self.check_shape(cells.shape, batch)
         cells = cells.reshape(-1, self.n_nodes, self.n_nodes)
         gates = np.where(self.is_edge, cells, 0)
@@ -113,18 +109,24 @@ class Graph:
         return gates
 
     def check_heads(self, heads: Gates) -> np.ndarray:
-        gates = _numbers(heads, "heads")
-        if gates.shape != (self.n_nodes,):
-            raise ValueError(
-                f"heads needs one gate for each of {self.n_nodes} heads, not shape {gates.shape}."
-            )
+        if (shape := list(np.shape(heads))) != [self.n_nodes]:
+            raise ValueError(f"heads needs one gate for each of {self.n_nodes} heads, not shape {shape}.")
+        gates = as_numbers(heads, "heads").copy()
         if not (gates.min() >= 0 and gates.max() <= 1):
             node = int(np.argmin((gates >= 0) & (gates <= 1)))
             raise ValueError(f"The gate of head {self.name(node)} is {gates[node]}: gates run from 0 to 1.")
         return gates
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
+def _span(index: str, count: int, what: str) -> slice:
+    if index == "*":
+        return slice(0, count)
+    if int(index) >= count:
+        raise ValueError(f"There is no {what} {int(index)}: this model's {what}s are 0 to {count - 1}.")
+    return slice(int(index), int(index) + 1)
+
+
+def as_numbers(values: Any, what: str) -> np.ndarray:
     """Any real array as numpy float32; float64 stays as it is."""
     if isinstance(values, Tensor):
         values = values.detach().cpu().to_dense()

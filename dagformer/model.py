@@ -1,6 +1,7 @@
 """DAGFormer: a stock model whose heads each read their own gated sum of the heads before them."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -8,15 +9,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from . import matrix_files
 from .architectures import family_of
 from .cache import Cache
 from .forward import Pass
 from .graph import Gates, Graph
 from .loading import load
+from .matrix_files import MAX_BYTES, MatrixFile
 from .norms import InputNorm, NormWeights
 from .ops import precise
 from .presets import PRESETS
 from .prompt import Prompt
+from .tables import Listed
 from .tokens import Token, Tokens
 from .wiring import Wiring
 
@@ -155,6 +159,31 @@ class DAGFormer(nn.Module):
         if name not in PRESETS:
             raise ValueError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
         return PRESETS[name].matrix(self.graph, **parameters)
+
+    def read_matrix(
+        self, path: str | os.PathLike, listed: Listed = None, max_bytes: int = MAX_BYTES
+    ) -> Tensor:
+        """A matrix from a file. `listed` says whether edges without a gate column are "kept" or "cut"."""
+        file = self.read_matrix_file(path, listed, max_bytes)
+        if file.ignored:
+            warnings.warn(f"Ignored {file.ignored:,} non-zero cells that are not edges.", stacklevel=2)
+        return file.matrix
+
+    def read_matrix_file(
+        self, path: str | os.PathLike, listed: Listed = None, max_bytes: int = MAX_BYTES
+    ) -> MatrixFile:
+        """As `read_matrix`, with all else that the file holds."""
+        return matrix_files.read(self.graph, self.architecture.model_type, path, listed, max_bytes)
+
+    def write_matrix(
+        self,
+        path: str | os.PathLike,
+        A: Gates,
+        heads: Gates | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        """Save as .safetensors (everything), .csv (edges and head gates) or .npy (the matrix alone)."""
+        matrix_files.write(self.graph, self.architecture.model_type, path, A, heads, metadata)
 
     # Tokens
 

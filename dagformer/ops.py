@@ -1,8 +1,12 @@
 """Numerical pieces that every model family shares."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+Objective = Callable[[Tensor], Tensor]  # next-token logits [vocab] -> a number
 
 
 def precise(x: Tensor) -> Tensor:

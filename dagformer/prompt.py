@@ -1,23 +1,25 @@
 """One prompt under many wirings: its next token, what moves it, and how it goes on."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from . import circuit, flip
+from .circuit import CircuitStep
+from .flip import FlipStep
 from .forward import Chunk, Pass, State
 from .graph import Gates
-from .ops import precise
+from .ops import Objective, precise
 from .tokens import Token
 
 if TYPE_CHECKING:
     from .model import DAGFormer
 
 Text = str | Sequence[int] | Tensor
-Objective = Callable[[Tensor], Tensor]  # next-token logits [vocab] -> a number
 
 
 class Prompt:
@@ -73,7 +75,7 @@ class Prompt:
     def gradient(self, A: Gates, objective: Objective, heads: Gates | None = None) -> tuple[float, Tensor]:
         """The value of any function of the next-token logits, and its gradient [N, N] in the gates."""
         with torch.inference_mode(False), torch.enable_grad():
-            gates = torch.from_numpy(self.model.graph.check_matrix(A)[0]).requires_grad_()
+            gates = self._matrix(A).requires_grad_()
             *_, stream = self.model.start_pass(gates, heads).streams(self._batch(), self._contrast_states())
             value = objective(self._logits(stream))
             (gradient,) = torch.autograd.grad(value, gates, materialize_grads=True)
@@ -109,6 +111,56 @@ class Prompt:
     ) -> float:
         """The metric under A."""
         return self.metric(self.next_logits(A, heads), target, against)
+
+    def flip(
+        self,
+        target: Token,
+        against: Token,
+        A: Gates | None = None,
+        max_cuts: int = 64,
+        heads: Gates | None = None,
+    ) -> Tensor | None:
+        """A, by default all on, with cuts that put `against` above `target`. None if none were found."""
+        *_, result = self.flip_steps(target, against, A, max_cuts, heads)
+        return flip.without(self._matrix(A), result.cuts) if result.flipped else None
+
+    def flip_steps(
+        self,
+        target: Token,
+        against: Token,
+        A: Gates | None = None,
+        max_cuts: int = 64,
+        heads: Gates | None = None,
+    ) -> Iterator[FlipStep]:
+        """The search behind `flip`, at most one gradient or forward pass a step. The last is the result."""
+        if against is None:
+            raise ValueError("A flip needs a rival token to put above the target.")
+        if max_cuts < 0:
+            raise ValueError(f"max_cuts must be 0 or more, not {max_cuts}.")
+        return flip.search(self, self.objective(target, against), self._matrix(A), max_cuts, heads)
+
+    def circuit(
+        self, target: Token, against: Token | None = None, edges: int = 200, heads: Gates | None = None
+    ) -> Tensor:
+        """A 0/1 matrix of at most `edges` edges that keeps the metric."""
+        *_, result = self.circuit_steps(target, against, edges, heads)
+        assert result.circuit
+        return result.circuit.matrix
+
+    def circuit_steps(
+        self, target: Token, against: Token | None = None, edges: int = 200, heads: Gates | None = None
+    ) -> Iterator[CircuitStep]:
+        """The search behind `circuit`, at most one gradient or forward pass a step. The last has the result."""
+        if edges < 0:
+            raise ValueError(f"edges must be 0 or more, not {edges}.")
+        return circuit.search(self, self.objective(target, against), edges, heads)
+
+    def kept(
+        self, A: Gates, target: Token, against: Token | None = None, heads: Gates | None = None
+    ) -> float:
+        """The share of the metric that A keeps: (A − no edges) / (all on − no edges)."""
+        full = self.model.all_edges()
+        return circuit.share(*(self.measure(gates, target, against, heads) for gates in (A, 0 * full, full)))
 
     @torch.no_grad()
     def attention(self, A: Gates, head: int, heads: Gates | None = None) -> Tensor:
@@ -169,8 +221,8 @@ class Prompt:
             if token in (ends if isinstance(ends, list) else [ends]):
                 return
 
-    def _matrix(self, A: Gates) -> Tensor:
-        return torch.from_numpy(self.model.graph.check_matrix(A)[0])
+    def _matrix(self, A: Gates | None) -> Tensor:
+        return self.model.all_edges() if A is None else torch.from_numpy(self.model.graph.check_matrix(A)[0])
 
     def _batch(self) -> Tensor:
         return self.ids[None].to(self.model.device, copy=True)

@@ -1,0 +1,62 @@
+"""Flip the answer: few cuts that put a rival token above the target."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from .graph import Edge, Gates
+from .ops import Objective
+
+if TYPE_CHECKING:
+    from .prompt import Prompt
+
+SHORTLIST = 4  # the gradient only estimates a cut, so this many are measured while cuts go in one at a time
+PATIENCE = 6  # after each so many cuts, a round takes one more
+
+
+@dataclass(frozen=True)
+class FlipStep:
+    cuts: tuple[Edge, ...]  # in the order found, which is the order to play them in
+    metric: float  # with those cuts made
+    flipped: bool
+
+
+def without(A: Tensor, cuts: Sequence[Edge]) -> Tensor:
+    A = A.clone()
+    A[[source for source, _ in cuts], [target for _, target in cuts]] = 0
+    return A
+
+
+def search(
+    prompt: "Prompt", objective: Objective, A: Tensor, max_cuts: int, heads: Gates | None
+) -> Iterator[FlipStep]:
+    """Cut greedily, ranking again after each round, then restore the cuts that were not needed."""
+
+    def measured(cuts: Sequence[Edge]) -> FlipStep:
+        metric = objective(prompt.next_logits(without(A, cuts), heads)).item()
+        return FlipStep(tuple(cuts), metric, metric < 0)
+
+    best = measured(())
+    yield best
+    while not best.flipped and len(best.cuts) < max_cuts:
+        gates = without(A, best.cuts)
+        drop = prompt.gradient(gates, objective, heads)[1] * gates
+        yield best
+        take = min(1 + len(best.cuts) // PATIENCE, max_cuts - len(best.cuts))
+        drops, cells = drop.flatten().topk(min(max(take, SHORTLIST), drop.numel()))
+        ranked = [divmod(cell, len(A)) for cell in cells[drops > 0].tolist()]
+        if not ranked:
+            return
+        trials = []
+        for extra in [[edge] for edge in ranked] if take == 1 else [ranked[:take]]:
+            trials.append(measured([*best.cuts, *extra]))
+            yield best
+        best = min(trials, key=lambda trial: trial.metric)
+        yield best
+
+    for edge in reversed(best.cuts[:-1] if best.flipped else ()):
+        trial = measured([cut for cut in best.cuts if cut != edge])
+        best = trial if trial.flipped else best
+        yield best
