@@ -1,7 +1,6 @@
 """A chat model with a probe: answers that come with the confidence that they are right."""
 
 import copy
-import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,7 +16,7 @@ from .capture import decoder_layers, last_rows
 from .checkpoint import best_device
 from .head import HandoffProbe, Meter
 from .kv_cache import Chunks, PrefixStore, new_cache
-from .pairing import open_checkpoint, probe_for, shipped_probe
+from .pairing import int8_by_default, open_checkpoint, probe_for
 from .probe_file import Evaluation, ProbeCard
 from .sampling import Sampler, stop_ids
 from .template import ChatTemplate, Message, Transcriber
@@ -47,7 +46,7 @@ class HybridChat:
         self.model, self.tokenizer, self.probe, self.card = model, tokenizer, probe.to(model.device), card
         self.prefixes = PrefixStore(max_bytes=512 * 2**20)
         self.read_in_turns = True
-        self._template = ChatTemplate(tokenizer)
+        self._template = ChatTemplate(tokenizer, model.config)
         self._layer = decoder_layers(model)[card.layer]
 
     @classmethod
@@ -63,15 +62,15 @@ class HybridChat:
     ) -> Self:
         """Load a model and its probe: the file `probe`, else the checkpoint's own, else the shipped one.
 
-        Without `dtype`, a CPU runs int8 weights if the model has a shipped probe, since those were measured
-        to lose next to nothing. `name` is what messages call a folder.
+        Without `dtype`, it runs in the checkpoint's own precision, or with int8 weights on a CPU where those
+        were measured to be as good. `name` is what messages call a folder.
         """
         checkpoint = open_checkpoint(name_or_folder, revision, name)
         head, card = probe_for(checkpoint, probe)
         tokenizer = checkpoint.load_tokenizer()
         device = best_device(device)
         if int8 is None:
-            int8 = dtype is None and device.type == "cpu" and shipped_probe(checkpoint) is not None
+            int8 = dtype is None and int8_by_default(checkpoint, device)
         chat = cls(checkpoint.load_model(device, dtype, int8), tokenizer, head, card)
         # In 16 bits, only a prompt read in one pass rounds as it does in stock `generate`.
         chat.read_in_turns = dtype is None or chat.model.dtype.itemsize > 2
@@ -85,12 +84,12 @@ class HybridChat:
     def evaluation(self) -> Evaluation | None:
         return self.card.evaluation
 
-    def encode(self, messages: Sequence[Message], thinking: bool = False) -> list[int]:
+    def encode(self, messages: Sequence[Message], thinking: bool = False, new_tokens: int = 0) -> list[int]:
         """The prompt that `stream` answers. It has the probe's system prompt, unless the messages do."""
         if thinking and not self.can_think:
             raise ValueError(f"{self.card.model} has no thinking mode.")
         return self._template.encode(
-            messages, self.card.system_prompt, self.max_conversation_tokens, thinking
+            messages, self.card.system_prompt, self.max_conversation_tokens, new_tokens, thinking
         )
 
     def stream(
@@ -106,13 +105,7 @@ class HybridChat:
             raise ValueError(
                 f"max_new_tokens must be from 1 to {self.max_new_tokens:,}, not {max_new_tokens}."
             )
-        prompt = self.encode(messages, thinking)
-        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", math.inf)
-        if len(prompt) + max_new_tokens > positions:
-            raise ValueError(
-                f"The conversation's {len(prompt):,} tokens and {max_new_tokens:,} new ones are more than "
-                f"the model's limit of {positions:,}."
-            )
+        prompt = self.encode(messages, thinking, max_new_tokens)
         return self._steps(prompt, max_new_tokens, Sampler(self.model, prompt, temperature, seed))
 
     def generate_with_confidence(self, input_ids: Tensor, **generate_kwargs: Any) -> tuple[Any, float | None]:
@@ -154,9 +147,7 @@ class HybridChat:
 
     def _read_as_history(self, prompt: list[int], answer: list[int]) -> None:
         """Get ahead with the next turn's prompt, which will hold the answer's text but not its thoughts."""
-        transcriber = Transcriber(self._template, prompt)
-        text = "".join(piece for piece, thinking in map(transcriber.add, answer) if not thinking)
-        history = self._template.as_history(text)
+        history = self._template.as_history(Transcriber(self._template, prompt).answer(answer))
         if len(history) > LONG_ANSWER:
             self._prefill(prompt + history)
 

@@ -50,6 +50,10 @@ def quantize(model: PreTrainedModel) -> None:
     _replace_linears(model)
 
 
+def is_quantized(model: PreTrainedModel) -> bool:
+    return any(isinstance(module, Int8Linear) for module in model.modules())
+
+
 def _replace_linears(root: nn.Module) -> None:
     for name, module in list(root.named_modules()):
         if type(module) is nn.Linear and module.in_features % ALIGNMENT == 0:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from .checkpoint import Checkpoint
 from .head import HandoffProbe
 from .probe_file import ProbeCard, load_probe
@@ -26,7 +28,7 @@ def probe_for(checkpoint: Checkpoint, path: str | Path | None = None) -> tuple[H
             )
     elif checkpoint.has_probe:
         probe, card = checkpoint.built_in_probe()
-    elif shipped := shipped_probe(checkpoint):
+    elif shipped := _shipped_probe(checkpoint):
         probe, card = shipped
     else:
         raise ValueError(
@@ -42,7 +44,12 @@ def probe_for(checkpoint: Checkpoint, path: str | Path | None = None) -> tuple[H
     return probe, card
 
 
-def shipped_probe(checkpoint: Checkpoint) -> tuple[HandoffProbe, ProbeCard] | None:
+def int8_by_default(checkpoint: Checkpoint, device: torch.device) -> bool:
+    """Only for a model with a shipped probe: that one has been measured in int8, on its real weights."""
+    return device.type == "cpu" and _shipped_probe(checkpoint) is not None
+
+
+def _shipped_probe(checkpoint: Checkpoint) -> tuple[HandoffProbe, ProbeCard] | None:
     return next((pair for pair in _shipped() if pair[1].fingerprint == checkpoint.fingerprint), None)
 
 

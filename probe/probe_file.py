@@ -65,6 +65,7 @@ class ProbeCard(BaseModel):
     layer: NonNegativeInt
     max_tokens: PositiveInt = MAX_TOKENS
     system_prompt: str | None = None
+    trained_on: str = ""
     evaluation: Evaluation | None = None
 
 

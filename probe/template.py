@@ -1,12 +1,13 @@
 """Messages to token ids by the model's own chat template, and generated ids back to text."""
 
+import math
 import re
 import uuid
 from collections.abc import Mapping, Sequence
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 Message = Mapping[str, str]
 
@@ -20,8 +21,9 @@ LONGEST_TOKEN = 128  # characters. Longer text is refused without the work of to
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
         self.tokenizer = tokenizer
+        self._positions = getattr(config.get_text_config(), "max_position_embeddings", math.inf)
         source = tokenizer.get_chat_template()
         added = tokenizer.added_tokens_decoder
         self._added = {token.content: token_id for token_id, token in added.items()}
@@ -42,7 +44,12 @@ class ChatTemplate:
         self.answer_header = self._tokenize(asked.removeprefix(closed))  # ends every prompt
 
     def encode(
-        self, messages: Sequence[Message], system_prompt: str | None, limit: int, thinking: bool = False
+        self,
+        messages: Sequence[Message],
+        system_prompt: str | None,
+        limit: int,
+        new_tokens: int,
+        thinking: bool = False,
     ) -> list[int]:
         """The prompt for the next answer. Markers that a message spells out stay plain text."""
         _check(messages)
@@ -56,6 +63,11 @@ class ChatTemplate:
         ids = self._tokenize_sealed(text, seal) if seal in text else self._tokenize(text)
         if len(ids) > limit:
             raise ValueError(f"The conversation has {len(ids):,} tokens, and the limit is {limit:,}.")
+        if len(ids) + new_tokens > self._positions:
+            raise ValueError(
+                f"The conversation's {len(ids):,} tokens and {new_tokens:,} new ones are more than the "
+                f"model's limit of {self._positions:,}."
+            )
         return ids
 
     def as_history(self, answer: str) -> list[int]:
@@ -123,6 +135,10 @@ class Transcriber:
         new = text[self.shown :]
         self.shown += len(new)
         return new, self.thinking
+
+    def answer(self, tokens: Sequence[int]) -> str:
+        """The text of all these tokens, less their thoughts."""
+        return "".join(text for text, thinking in map(self.add, tokens) if not thinking)
 
 
 def _check(messages: Sequence[Message]) -> None:
