@@ -165,7 +165,7 @@ class Chunk:
 
     def _inputs(self, mix: Mix, below: State) -> Tensor:
         """[input, batch, seq, width]"""
-        n_matrices, n_inputs, _ = mix.gates.shape
+        n_matrices, n_inputs = len(self.wiring.gates), mix.n_inputs
         if mix.from_all and not mix.terms:
             return below.stream.expand(n_inputs, -1, -1, -1)
         start = below.all_heads if mix.from_all else torch.zeros_like(below.trunk)
@@ -174,7 +174,7 @@ class Chunk:
             sources = self._sources(term)
             gated.baddbmm_(term.weights, sources.reshape(len(sources), n_matrices, -1).transpose(0, 1))
         gated = gated.transpose(0, 1).reshape(n_inputs, *below.trunk.shape)
-        return below.trunk + self.norm.after_gates(gated, mix.gates)
+        return below.trunk + self.norm.after_gates(gated)
 
     def _sources(self, term: Term) -> Tensor:
         """[source, batch, seq, width]: what the term's heads write, rebuilt from z when first needed."""

@@ -129,7 +129,7 @@ def _span(index: str, count: int, what: str) -> slice:
 def as_numbers(values: Any, what: str) -> np.ndarray:
     """Any real array as numpy float32; float64 stays as it is."""
     if isinstance(values, Tensor):
-        values = values.detach().cpu().to_dense()
+        values = values.detach().cpu()
         numpy_lacks_it = values.is_floating_point() and values.itemsize < 4
         values = (values.float() if numpy_lacks_it else values).numpy()
     array = np.asarray(values)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError, StrictDataclassError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 
@@ -16,7 +16,7 @@ REVISIONS = {
     "allenai/OLMo-2-0425-1B": "a1847dff35000b4271fa70afc5db10fd29fedbdf",
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
 }
-FILES = ["config.json", "generation_config.json", "model*.safetensors*", "tokenizer*.json", "vocab.json", "merges.txt"]  # fmt: skip
+FILES = ["*config.json", "model*.safetensors*", "tokenizer.json", "vocab.json", "merges.txt"]
 
 
 def load(name: str | os.PathLike, revision: str | None, device: Any, dtype: torch.dtype) -> tuple[Any, Any]:
@@ -61,13 +61,17 @@ def _open(folder: Path, device: Any, dtype: torch.dtype) -> tuple[Any, Any]:
         )
         has_tokenizer = any((folder / file).is_file() for file in ("tokenizer.json", "vocab.json"))
         tokenizer = AutoTokenizer.from_pretrained(folder) if has_tokenizer else None
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
+    except (OSError, SafetensorError, StrictDataclassError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The checkpoint in {folder} cannot be opened: {error}") from error
     # transformers fills such weights with random numbers, and only warns.
     if missing := sorted(report["missing_keys"]):
         raise ValueError(
             f"The checkpoint in {folder} is missing {len(missing)} weights, such as {missing[0]}."
         )
+    if extra := sorted(
+        key for key in report["unexpected_keys"] if f".{stock.config.num_hidden_layers}." in key
+    ):
+        raise ValueError(f"The checkpoint in {folder} has more layers than config.json says: {extra[0]}.")
     if wrong := sorted(report["mismatched_keys"]):
         raise ValueError(
             f"In the checkpoint in {folder}, {wrong[0][0]} has a shape that config.json does not."

@@ -54,7 +54,9 @@ def read(graph: Graph, family: str, path: str | os.PathLike, listed: Listed, max
             _check_stamp(stamp[1].strip(), graph, family)
             if END not in text:
                 raise ValueError(f"{path.name} is cut short: its last line, {END}, is missing.")
-        cells, heads, has_gates = parse_table(graph, text)
+        cells, heads, has_gates, is_empty = parse_table(graph, text)
+        if is_empty and not stamp:
+            raise ValueError(f"{path.name} has a header but no edges.")
     else:
         raise ValueError(
             f"{path.name} is not a matrix file. Use {', '.join(TENSOR_SUFFIXES + TABLE_SUFFIXES)}."
@@ -111,7 +113,8 @@ def _pick(graph: Graph, tensors: dict[str, Any]) -> tuple[np.ndarray, np.ndarray
 
 
 def _stamp(graph: Graph, family: str) -> str:
-    return f"dagformer matrix version {VERSION} for {family} with {graph.n_layers} layers of {graph.n_heads} heads"
+    shape = f"{graph.n_layers} layers of {graph.n_heads} heads"
+    return f"dagformer matrix version {VERSION} for {family} with {shape}"
 
 
 def _check_stamp(stamp: str, graph: Graph, family: str) -> None:

@@ -1,5 +1,6 @@
 """DAGFormer: a stock model whose heads each read their own gated sum of the heads before them."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -65,7 +66,7 @@ class DAGFormer(nn.Module):
         revision: str | None = None,
         **settings: Any,
     ) -> Self:
-        """Open a hub model or a folder. `settings` go to the constructor: input_norm=, norm_weights= and limits."""
+        """Open a hub model or a folder. `settings` are the constructor's: input_norm, norm_weights, limits."""
         stock, tokenizer = load(name_or_folder, revision, device, dtype)
         model = cls(stock, tokenizer=tokenizer, **settings)
         model.architecture.lay_out()
@@ -131,6 +132,17 @@ class DAGFormer(nn.Module):
         like, batch = self.stock.get_input_embeddings().weight, 1 if real is None else len(real)
         wiring = Wiring(self.graph, A, heads, self.input_norm_name, like, batch)
         return Pass(self.architecture, self.input_norm, wiring, real, last_only=real is None)
+
+    @torch.no_grad()
+    def fingerprint(self) -> str:
+        """Changes whenever the weights do, at the cost of a glance at each of them."""
+        weights = list(self.stock.parameters())
+        # An in-place change raises a tensor's version, and replacing or moving it changes its address.
+        identity = hash(tuple((weight.data_ptr(), weight._version) for weight in weights))
+        # Fused optimizers and `.data` do neither, so look at values too: a few of each, and all of the norm's.
+        samples = [weight.as_strided((8,), (weight.numel() // 8,)) for weight in weights]
+        values = precise(torch.cat([*samples, *self.input_norm.parameters()])).cpu().numpy()
+        return f"{identity} {self.input_norm_name} {hashlib.sha256(values.data).hexdigest()}"
 
     def _batch(self, ids: Tensor, attention_mask: Tensor | None) -> tuple[Tensor, Tensor]:
         ids = self.tokens.check(ids, ("batch", "seq")).to(self.device)

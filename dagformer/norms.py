@@ -12,12 +12,13 @@ from .tensor_files import read_tensors
 
 NormWeights = str | os.PathLike | Mapping[str, Tensor]
 
+_CHANGES = ", which changes the model even with all edges on."
 INPUT_NORMS = {
     "none": "A head reads the plain sum of its edges, so with all edges on the model is unchanged.",
-    "gate_mean": "A head reads the average of its edges, which changes the model even with all edges on.",
-    "rms_post": "An RMS norm rescales the sum of a head's edges, which changes the model even with all edges on.",
-    "ln_post": "A layer norm rescales the sum of a head's edges, which changes the model even with all edges on.",
-    "rms_pre": "An RMS norm rescales each head's output first, which changes the model even with all edges on.",
+    "gate_mean": "A head reads the average of its edges" + _CHANGES,
+    "rms_post": "An RMS norm rescales the sum of a head's edges" + _CHANGES,
+    "ln_post": "A layer norm rescales the sum of a head's edges" + _CHANGES,
+    "rms_pre": "An RMS norm rescales each head's output before it is gated" + _CHANGES,
 }
 
 
@@ -44,11 +45,8 @@ class InputNorm(nn.Module):
         weights = torch.stack([self.get_parameter(f"norms.{node}.weight") for node in nodes])
         return (F.rms_norm(precise(outs), outs.shape[-1:]) * weights[:, None, None]).to(outs.dtype)
 
-    def after_gates(self, gated: Tensor, gates: Tensor) -> Tensor:
-        """gated: [input, batch, seq, width], the sums. gates: [1 or batch, input, source], their weights."""
-        if self.name == "gate_mean":
-            total = precise(gates).sum(-1).clamp_min(1e-8).T[..., None, None]
-            return (precise(gated) / total).to(gated.dtype)
+    def after_gates(self, gated: Tensor) -> Tensor:
+        """gated: [input, batch, seq, width]. Under gate_mean the wiring has already divided the gates."""
         if self.name == "rms_post":
             return rms_norm(gated, self.norm.weight, None)
         if self.name == "ln_post":

@@ -38,8 +38,8 @@ class Prompt:
         if self.contrast and len(self.contrast.ids) != len(self.ids):
             own, other = self.ids.tolist(), self.contrast.ids.tolist()
             raise ValueError(
-                f"The prompt has {len(own)} tokens and the contrast prompt has {len(other)}; they must match. "
-                f"Prompt: {model.tokens.pieces(own)}. Contrast: {model.tokens.pieces(other)}."
+                f"The prompt has {len(own)} tokens and the contrast prompt has {len(other)}. "
+                f"They must match. Prompt: {model.tokens.pieces(own)}. Contrast: {model.tokens.pieces(other)}."
             )
 
     @torch.no_grad()
@@ -150,7 +150,7 @@ class Prompt:
     def circuit_steps(
         self, target: Token, against: Token | None = None, edges: int = 200, heads: Gates | None = None
     ) -> Iterator[CircuitStep]:
-        """The search behind `circuit`, at most one gradient or forward pass a step. The last has the result."""
+        """The search behind `circuit`, one gradient or forward pass a step. The last has the result."""
         if edges < 0:
             raise ValueError(f"edges must be 0 or more, not {edges}.")
         return circuit.search(self, self.objective(target, against), edges, heads)
@@ -232,17 +232,9 @@ class Prompt:
 
     def _keys(self, run: Pass) -> list[Hashable]:
         """For each layer, everything that its state depends on."""
-        model = self.model
-        # An in-place step raises a tensor's version, and replacing or moving it changes its address.
-        weights = hash(tuple((p.data_ptr(), p._version) for p in model.stock.parameters()))
-        digest = hashlib.sha256(f"{weights} {model.input_norm_name} {len(self.ids)}".encode())
-        # Norms come and go with `with_norm`, so an address would not tell them apart.
-        for tensor in (
-            self.ids,
-            *([self.contrast.ids] if self.contrast else []),
-            *model.input_norm.parameters(),
-        ):
-            digest.update(precise(tensor.detach()).cpu().numpy().tobytes())
+        digest = hashlib.sha256(f"{self.model.fingerprint()} {len(self.ids)}".encode())
+        for prompt in filter(None, (self, self.contrast)):
+            digest.update(prompt.ids.numpy().tobytes())
         return [(digest.digest(), gates) for gates in run.wiring.keys()]  # noqa: SIM118
 
     def _states(self, run: Pass, keys: list[Hashable]) -> list[list[State]]:

@@ -26,6 +26,7 @@ class Table(NamedTuple):
     cells: np.ndarray  # [N, N]
     heads: np.ndarray | None = None
     has_gates: bool = True
+    is_empty: bool = False
 
 
 def format_edges(graph: Graph, gates: np.ndarray, heads: np.ndarray | None) -> list[str]:
@@ -58,13 +59,15 @@ def _rows(text: str) -> Rows:
         (mark for mark, count in found.items() if 2 * count > len(lines)), max(found, key=found.__getitem__)
     )
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = {}
     try:
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader if any(row)}
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if not next(filter(None, cells), "#").startswith("#"):
+                rows[reader.line_num] = cells
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num} is not part of a table: {error}") from error
-    return {
-        line: row for line, row in rows.items() if any(row) and not next(filter(None, row)).startswith("#")
-    }
+    return rows
 
 
 def _number(cell: str) -> float | None:
@@ -113,11 +116,11 @@ def _edge_list(graph: Graph, header: list[str], rows: Rows) -> Table:
             )
         cells[edge] = value
     heads = cells[:, -1] if (cells[:, -1] != 1).any() else None
-    return Table(cells[:, :-1], heads, gate_column is not None)
+    return Table(cells[:, :-1], heads, gate_column is not None, not records)
 
 
 def _node_reader(graph: Graph, spellings: set[str]) -> Callable[[str], int]:
-    """How to read one head. Whether 102 is a node number, or 8,1 a mangled 8.10, depends on the other cells."""
+    """How to read a head. Whether 102 is a node number, or 8,1 a mangled 8.10, depends on the others."""
     numbers = [int(cell) for cell in spellings if re.fullmatch(r"[0-9]{1,6}", cell)]
     numbered = len(numbers) == len(spellings) and max(numbers, default=0) >= graph.n_layers
     zeros_kept = any(re.fullmatch(r"[0-9]+,[0-9]*0", cell) for cell in spellings)
@@ -143,12 +146,15 @@ def _grid(graph: Graph, rows: Rows) -> np.ndarray:
     size = graph.n_nodes
     filled = {line: sum(map(bool, row)) for line, row in rows.items()}
     widest = max(filled.values(), default=0)
-    rows = {line: row for line, row in rows.items() if 2 * filled[line] > widest}  # not titles and notes
-    if widest <= 3 < size:
+    if widest < min(4, size):
         raise ValueError(
             f"The file holds neither a {size} × {size} matrix nor a table of edges under the header "
             "source, target, gate."
         )
+    wide = [line for line in rows if 2 * filled[line] > widest]  # not titles and notes
+    if len(wide) < size:  # short rows count too, where zeros were left blank
+        wide = [line for line in rows if line >= wide[0]]
+    rows = {line: rows[line] for line in wide}
     used = sorted({column for row in rows.values() for column, cell in enumerate(row) if cell})
     if not {len(rows), len(used)} <= {size, size + 1}:
         graph.check_shape((len(rows), len(used)))

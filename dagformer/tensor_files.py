@@ -31,10 +31,14 @@ def read_tensors(
         if suffix == ".npy":  # mapped, so that a header cannot claim more than the file holds
             return {"A": np.array(np.load(path, mmap_mode="r", allow_pickle=False))}, {}
         with zipfile.ZipFile(path) as archive:
-            check_size(sum(entry.file_size for entry in archive.infolist()), max_bytes)
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+        saved = torch.load(path, map_location="cpu", weights_only=True) if unpacked <= max_bytes else {}
     except Exception as error:  # each library has its own errors for a damaged file
         cause = "it holds objects other than tensors" if "weights_only" in str(error) else str(error)
         raise ValueError(f"{path.name} is damaged, cut short or not a {suffix} file: {cause}") from error
+    check_size(unpacked, max_bytes)
     named = saved if isinstance(saved, Mapping) else {"A": saved}
-    return {str(name): value for name, value in named.items() if isinstance(value, torch.Tensor)}, {}
+    tensors = {str(name): value for name, value in named.items() if isinstance(value, torch.Tensor)}
+    if any(t.layout != torch.strided or t.is_meta or t.is_quantized or t.is_nested for t in tensors.values()):
+        raise ValueError(f"{path.name} holds a sparse or otherwise special tensor. Save a plain, dense one.")
+    return tensors, {}

@@ -9,13 +9,16 @@ The plan is made on the host, so the layer loop never waits for the device.
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .graph import Gates, Graph
+from .ops import precise
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 class Term(NamedTuple):
@@ -28,7 +31,7 @@ class Term(NamedTuple):
 class Mix:
     """A layer's inputs: one for each head, or one that heads share and then one for each of `odd_heads`."""
 
-    gates: Tensor  # [1 or batch, input, source node]
+    n_inputs: int
     odd_heads: Tensor | None
     from_all: bool  # the terms are corrections to the sum of all earlier heads
     terms: list[Term]
@@ -46,7 +49,7 @@ class Wiring:
         # Shortcuts would lose the gradient of the gates that they skip.
         self._full = self._tracked(A)
         if self._full is None and len(self.gates) > 1:
-            self._full = self._upload(self.gates)
+            self._full = torch.from_numpy(self.gates).to(like.device)
         self._tracked_heads = self._tracked(heads)
         self._mixes: dict[int, Mix] = {}
 
@@ -63,7 +66,7 @@ class Wiring:
         """[head, 1], or None if every head is fully on."""
         nodes = self.graph.nodes_of(layer)
         if self._tracked_heads is not None:
-            return self._tracked_heads[nodes, None]
+            return self._tracked_heads[nodes, None].to(self.like.dtype)
         return None if self.heads[nodes].min() == 1 else self._upload(self.heads[nodes, None])
 
     def mix(self, layer: int) -> Mix:
@@ -75,9 +78,9 @@ class Wiring:
 
     def _every_term(self, layer: int, A: Tensor) -> Mix:
         n_heads, nodes = self.graph.n_heads, self.graph.nodes_of(layer)
-        gates = A.reshape(-1, *A.shape[-2:])[:, : nodes.start, nodes].mT
-        blocks = enumerate(gates.split(n_heads, -1))
-        return Mix(gates, None, False, [Term(source, range(n_heads), block) for source, block in blocks])
+        gates = self._weights(precise(A).reshape(-1, *A.shape[-2:])[:, : nodes.start, nodes].mT)
+        blocks = enumerate(gates.to(self.like.dtype).split(n_heads, -1))
+        return Mix(n_heads, None, False, [Term(source, range(n_heads), block) for source, block in blocks])
 
     def _fewest_terms(self, layer: int) -> Mix:
         n_heads, nodes = self.graph.n_heads, self.graph.nodes_of(layer)
@@ -91,7 +94,7 @@ class Wiring:
 
         # Each source layer gives `level` times its sum, and `rest` head by head. Only `none` may subtract:
         # the other norms magnify the rounding that it leaves, and `rms_pre` cannot use a layer's sum at all.
-        blocks = columns.reshape(len(columns), layer, n_heads)
+        blocks = self._weights(columns).reshape(len(columns), layer, n_heads)
         rank = n_heads // 2 if self.norm == "none" else 0
         level = np.sort(blocks)[..., rank : rank + 1] * (self.norm != "rms_pre")
         rest = blocks - level
@@ -107,11 +110,16 @@ class Wiring:
             spans = [range(head, head + 1) for head in heads] if len(heads) <= 2 else [range(n_heads)]
             terms += [Term(source, s, self._upload(rest[None, :, source, s.start : s.stop])) for s in spans]
         odd_heads = self._upload(np.array(odd, np.int64)) if share else None
-        return Mix(self._upload(columns[None]), odd_heads, from_all, terms)
+        return Mix(len(columns), odd_heads, from_all, terms)
+
+    def _weights(self, gates: Array) -> Array:
+        """gates: [..., input, source]. Averaging here, in float32, spares half precision a division by 1e-8."""
+        return gates / gates.sum(-1)[..., None].clip(min=1e-8) if self.norm == "gate_mean" else gates
 
     def _tracked(self, gates: Gates | None) -> Tensor | None:
-        wanted = isinstance(gates, Tensor) and gates.requires_grad and torch.is_grad_enabled()
-        return gates.to(self.like) if wanted else None  # type: ignore[union-attr]
+        if isinstance(gates, Tensor) and gates.requires_grad and torch.is_grad_enabled():
+            return gates.to(self.like.device)
+        return None
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(np.array(array, order="C"))

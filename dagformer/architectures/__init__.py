@@ -55,7 +55,7 @@ class Architecture(ABC):
         """[width, head · dim]"""
 
     def output_norm(self, layer: int, raw: Tensor) -> tuple[Tensor, Tensor] | None:
-        """The norm on the heads' sum `raw`, as factors [batch, seq, 1] and [width] that apply to each head."""
+        """The norm on the heads' sum `raw`, as factors [batch, seq, 1] and [width] for each head."""
         return None
 
     @abstractmethod
