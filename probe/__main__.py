@@ -102,9 +102,8 @@ def _exam(checkpoint: Checkpoint, card: ProbeCard, dtype: Precision | None, leng
     on_cpu = best_device().type == "cpu" or dtype is Precision.int8
     state = PartialState(cpu=on_cpu, timeout=timedelta(days=7))  # one process may finish long before another
     int8 = int8_by_default(checkpoint, state.device) if dtype is None else dtype is Precision.int8
-    tokenizer = checkpoint.load_tokenizer()
     model = checkpoint.load_model(state.device, None if int8 or dtype is None else dtype.value, int8)
-    return Exam(model, tokenizer, card, length, out, state)
+    return Exam(model, checkpoint.tokenizer, card, length, out, state)
 
 
 def main() -> None:

@@ -67,11 +67,10 @@ class HybridChat:
         """
         checkpoint = open_checkpoint(name_or_folder, revision, name)
         head, card = probe_for(checkpoint, probe)
-        tokenizer = checkpoint.load_tokenizer()
         device = best_device(device)
         if int8 is None:
             int8 = dtype is None and int8_by_default(checkpoint, device)
-        chat = cls(checkpoint.load_model(device, dtype, int8), tokenizer, head, card)
+        chat = cls(checkpoint.load_model(device, dtype, int8), checkpoint.tokenizer, head, card)
         # In 16 bits, only a prompt read in one pass rounds as it does in stock `generate`.
         chat.read_in_turns = dtype is None or chat.model.dtype.itemsize > 2
         return chat

@@ -5,18 +5,20 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from torch import Tensor
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
     Gemma4TextConfig,
+    GenerationConfig,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -43,6 +45,10 @@ class Checkpoint:
             self._probe_settings = {key: settings[key] for key in settings if key.startswith("probe_")}
             self.has_probe = "probe_layer" in settings
             self.config = self._config(settings)
+        if self.has_probe or (folder / "generation_config.json").exists():
+            with self._reading("generation_config.json"):  # or transformers goes on without its stop tokens
+                GenerationConfig.from_pretrained(folder)
+        self.tokenizer = self._tokenizer()
         self._probe_tensors: dict[str, Tensor] = {}
         samples = []
         for shard in self._shards():
@@ -63,24 +69,17 @@ class Checkpoint:
         if Path(source).is_dir():
             return cls(Path(source), name, revision)
 
-        def fetch(offline: bool) -> Checkpoint:
-            folder = snapshot_download(
-                str(source),
-                revision=revision,
-                allow_patterns=FILES,
-                ignore_patterns="*/*",
-                local_files_only=offline,
-            )
-            return cls(Path(folder), name, revision=Path(folder).name)
-
+        fetch = partial(
+            snapshot_download, str(source), revision=revision, allow_patterns=FILES, ignore_patterns="*/*"
+        )
         with suppress(OSError, ValueError):
-            return fetch(offline=True)
+            folder = Path(fetch(local_files_only=True))
+            return cls(folder, name, revision=folder.name)
         try:
-            return fetch(offline=False)
+            folder = Path(fetch())
         except (OSError, ValueError) as error:
-            raise ValueError(
-                f"{source} is not a folder, and could not be had from the hub: {error}"
-            ) from error
+            raise ValueError(f"{source} is not a folder, and the hub did not give it: {error}") from error
+        return cls(folder, name, revision=folder.name)
 
     def built_in_probe(self) -> tuple[HandoffProbe, ProbeCard]:
         """The probe inside a checkpoint in Cactus's layout."""
@@ -107,17 +106,6 @@ class Checkpoint:
             layer=layer,
             max_tokens=max_tokens,
         )
-
-    def load_tokenizer(self) -> PreTrainedTokenizerBase:
-        with self._reading("tokenizer"):
-            tokenizer = AutoTokenizer.from_pretrained(
-                self.folder, config=self.config, trust_remote_code=False
-            )
-        if not tokenizer.chat_template:
-            raise ValueError(f"{self.name} is not a chat model: its tokenizer has no chat template.")
-        if len(tokenizer) <= len(tokenizer.added_tokens_decoder):  # what a missing file leaves, with no error
-            raise ValueError(f"{self.name} has no vocabulary: its tokenizer.json is missing.")
-        return tokenizer
 
     def load_model(
         self, device: torch.device, dtype: torch.dtype | str | None = None, int8: bool = False
@@ -155,6 +143,17 @@ class Checkpoint:
         theirs = {"model_type", "auto_map", "architectures", *self._probe_settings}
         return Gemma4TextConfig(**{key: value for key, value in settings.items() if key not in theirs})
 
+    def _tokenizer(self) -> PreTrainedTokenizerBase:
+        with self._reading("tokenizer"):
+            tokenizer = AutoTokenizer.from_pretrained(
+                self.folder, config=self.config, trust_remote_code=False
+            )
+        if not tokenizer.chat_template:
+            raise ValueError(f"{self.name} is not a chat model: its tokenizer has no chat template.")
+        if len(tokenizer) <= len(tokenizer.added_tokens_decoder):  # what a missing file leaves, with no error
+            raise ValueError(f"{self.name} has no vocabulary: its tokenizer.json is missing.")
+        return tokenizer
+
     def _shards(self) -> list[str]:
         index = self.folder / "model.safetensors.index.json"
         if not index.exists():
@@ -166,9 +165,16 @@ class Checkpoint:
     def _reading(self, part: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
+        except MemoryError:
+            raise
+        except (
+            Exception
+        ) as error:  # each library has errors of its own, and tokenizers raises this very class
             raise ValueError(f"Cannot read the {part} of {self.name}: {error}") from error
 
 
 def best_device(device: torch.device | str | None = None) -> torch.device:
-    return torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    try:
+        return torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    except RuntimeError as error:
+        raise ValueError(f"There is no device called {device}.") from error

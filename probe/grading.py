@@ -22,7 +22,7 @@ def judge(question: Question, answer: str) -> Question:
         not question.model_answer or normalise(question.model_answer) == normalise(answer)
     )
     return replace(
-        question, model_answer=answer, correct=question.correct if stands else grade(question, answer)
+        question, model_answer=answer.strip(), correct=question.correct if stands else grade(question, answer)
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 from transformers import DynamicCache, DynamicLayer, PreTrainedConfig
-from transformers.cache_utils import DynamicSlidingWindowLayer
+from transformers.cache_utils import DummyLayer, DynamicSlidingWindowLayer
 
 Chunks = tuple[tuple[int, ...], ...]  # token ids, in the groups in which the model reads them
 
@@ -62,11 +62,10 @@ class PrefixStore:
 
     def keep(self, chunks: Chunks, cache: DynamicCache) -> None:
         # Other kinds of layer, such as recurrent ones, overwrite their state, so it cannot be shared.
-        layers: list[Any] = cache.layers
+        layers: list[Any] = [layer for layer in cache.layers if not isinstance(layer, DummyLayer)]
         if not all(type(layer) in (GrowingLayer, DynamicSlidingWindowLayer) for layer in layers):
             return
-        tensors = [t for layer in layers if layer.is_initialized for t in (layer.keys, layer.values)]
-        size = sum(tensor.untyped_storage().nbytes() for tensor in tensors)
+        size = sum(t.untyped_storage().nbytes() for layer in layers for t in (layer.keys, layer.values))
         with self._lock:
             if size <= self.max_bytes:
                 self._entries[chunks] = _branch(cache), size
