@@ -1,0 +1,86 @@
+"""The calls that the page makes. Each takes a JSON object and gives one, or a stream of them."""
+
+import inspect
+import json
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import gradio as gr
+import pydantic
+
+from dagformer.ui import sharing
+from dagformer.ui.chat import answers
+from dagformer.ui.lab import Lab
+from dagformer.ui.models.shelf import NotReady, out_of_memory
+from dagformer.ui.routing import editing, files, panels, searches
+from dagformer.ui.scene import explain
+
+log = logging.getLogger(__name__)
+
+# Each group has places of its own in the queue, so that long jobs never crowd out edits.
+GROUPS: dict[str, tuple[int, list[Callable[..., Any]]]] = {
+    "clerical": (
+        4,
+        [sharing.status, sharing.link, sharing.unlink, sharing.deck, sharing.saved, answers.render],
+    ),
+    "edit": (
+        8,
+        [
+            sharing.prepare,
+            editing.outcome,
+            editing.rewire,
+            editing.spellings,
+            files.import_matrix,
+            files.export,
+        ],
+    ),
+    "look": (8, [editing.influence, panels.attention, panels.sweep, panels.loss]),
+    "search": (8, [searches.flip, searches.circuit, panels.continuation]),
+    "answer": (6, [answers.answer]),
+    "handoff": (8, [answers.handoff]),
+}
+THREADS = sum(places for places, _ in GROUPS.values())
+
+
+def register(lab: Lab) -> None:
+    for group, (places, functions) in GROUPS.items():
+        for function in functions:
+            gr.api(
+                _endpoint(lab, function),
+                api_name=function.__name__,
+                api_visibility="undocumented",
+                concurrency_id=group,
+                concurrency_limit=places,
+            )
+
+
+def _endpoint(lab: Lab, function: Callable[..., Any]) -> Callable[..., Any]:
+    checked = partial(pydantic.validate_call(function, config={"arbitrary_types_allowed": True}), lab)
+
+    def call(payload: str) -> str:
+        try:
+            return json.dumps(checked(**json.loads(payload)), allow_nan=False)
+        except Exception as error:
+            return json.dumps(refusal(error))
+
+    def stream(payload: str) -> Iterator[str]:
+        try:
+            for update in checked(**json.loads(payload)):
+                yield json.dumps(update, allow_nan=False)
+        except Exception as error:
+            yield json.dumps(refusal(error))
+
+    return stream if inspect.isgeneratorfunction(function) else call
+
+
+def refusal(error: Exception) -> dict[str, Any]:
+    if isinstance(error, NotReady):
+        return {"error": str(error), "loading": True}
+    if isinstance(error, ValueError):
+        return {"error": explain(error)}
+    if out_of_memory(error):
+        return {"error": "The server ran out of memory. Try a shorter text or the smaller model."}
+    log.error("A call failed.", exc_info=error)
+    return {"error": "Something went wrong on the server. Its log says what."}

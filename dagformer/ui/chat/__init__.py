@@ -1,0 +1,1 @@
+"""What the chat tab asks of the server."""

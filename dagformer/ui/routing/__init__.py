@@ -1,0 +1,1 @@
+"""What the routing tab asks of the server."""

@@ -1,0 +1,88 @@
+"""The two searches, one step for each update, so that they show progress and can be stopped."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from dagformer.ui.lab import Lab
+from dagformer.ui.routing.experiment import Experiment
+from dagformer.ui.routing.model import RoutingModel
+from dagformer.ui.routing.opening import MAX_CUTS
+from dagformer.ui.scene import RoutingScene
+
+MAX_UNSEEN = 20
+
+
+def flip(lab: Lab, scene: RoutingScene, stand_in: bool = False) -> Iterator[dict[str, Any]]:
+    """Ends on `cuts`, on `preset` if that may stand in for the opening flip, or on `limit`."""
+    model = lab.routing.get(scene.model)
+    experiment = model.experiment(scene)
+    if model.opening.covers(experiment):
+        if model.opening.cuts:
+            yield {"cuts": model.opening.cuts}
+            return
+        if stand_in and model.opening.preset:
+            yield {"preset": model.opening.preset}
+            return
+
+    target, against = model.worker.now(lambda: experiment.goal)
+    if against is None:
+        raise ValueError("Choose a rival token first: click its bar.")
+    search = experiment.prompt.flip_steps(target, against, experiment.gates, MAX_CUTS, heads=experiment.heads)
+    for step in model.worker.steps(search):
+        yield {"tried": len(step.cuts), "metric": step.metric}
+    yield {"cuts": step.cuts} if step.flipped else {"limit": MAX_CUTS}
+
+
+def circuit(lab: Lab, scene: RoutingScene, edges: Annotated[int, Field(ge=1)]) -> Iterator[dict[str, Any]]:
+    model = lab.routing.get(scene.model)
+    experiment = model.experiment(scene)
+    unseen = _unseen(model, scene)
+    target, against = model.worker.now(lambda: experiment.goal)
+    for step in model.worker.steps(
+        experiment.prompt.circuit_steps(target, against, edges, heads=experiment.heads)
+    ):
+        yield {"done": step.done}
+    assert step.circuit
+    gates = step.circuit.matrix.cpu().numpy()
+    scores = [
+        {"prompt": other.scene.prompt, "score": model.worker.step(_kept, other, gates, against is not None)}
+        for other in unseen
+    ]
+    yield {
+        "gates": model.pack(gates),
+        "edges": int(gates.sum()),
+        "score": step.circuit.score,
+        "curve": step.circuit.curve,
+        "unseen": scores,
+    }
+
+
+def _unseen(model: RoutingModel, scene: RoutingScene) -> list[Experiment]:
+    """One experiment for each line of `prompt | contrast`, set up like the one that is searched."""
+    lines = [line for line in scene.unseen.splitlines() if line.strip()]
+    if len(lines) > MAX_UNSEEN:
+        raise ValueError(f"Give at most {MAX_UNSEEN} unseen prompts, not {len(lines)}.")
+    experiments = []
+    for number, line in enumerate(lines, 1):
+        prompt, _, contrast = (part.strip() for part in line.partition("|"))
+        try:
+            if scene.contrast and not contrast:
+                raise ValueError('With a contrast prompt, write it as "prompt | contrast".')
+            changes = {"prompt": prompt, "ids": None, "contrast": contrast if scene.contrast else ""}
+            target, against = model.worker.step(
+                model.experiment(scene.model_copy(update=changes)).rivals, contrast
+            )
+            experiments.append(
+                model.experiment(scene.model_copy(update=changes | {"target": target, "against": against}))
+            )
+        except ValueError as error:
+            raise ValueError(f"Unseen prompt {number}: {error}") from error
+    return experiments
+
+
+def _kept(experiment: Experiment, gates: np.ndarray, with_rival: bool) -> float:
+    target, against = experiment.goal
+    return experiment.prompt.kept(gates, target, against if with_rival else None, heads=experiment.heads)

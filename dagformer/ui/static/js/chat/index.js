@@ -1,0 +1,95 @@
+// The chat tab's controls.
+import { $, fill, h } from "../dom.js";
+import { choice, guarded, menu, toast } from "../shell.js";
+import { about, changeChat, state, watch } from "../store.js";
+import { saveWork } from "../talks/share.js";
+import { currentScene } from "../scenes.js";
+import { ask, stop } from "./asking.js";
+import "./threshold.js";
+import "./turns.js";
+
+const input = $("#question");
+let editing = false;
+
+function setEditing(on) {
+  editing = on;
+  $("#send").textContent = on ? "Ask instead" : "Ask";
+  $("#edit").textContent = on ? "Cancel the edit" : "Edit";
+}
+
+async function send(question, replacing) {
+  setEditing(false);
+  const { turns } = state.chat;
+  const accepted = await ask(replacing ? turns.slice(0, -1) : turns, question);
+  if (!accepted) input.value ||= question;
+}
+
+$("#ask").onsubmit = (event) => {
+  event.preventDefault();
+  if (state.answering) return;
+  const question = input.value;
+  input.value = "";
+  send(question, editing);
+};
+input.onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  $("#ask").requestSubmit();
+};
+
+$("#stop").onclick = stop;
+$("#retry").onclick = () => send(state.chat.turns.at(-1).question, true);
+$("#edit").onclick = () => {
+  setEditing(!editing);
+  input.value = editing ? state.chat.turns.at(-1).question : "";
+  input.focus();
+};
+$("#clear").onclick = () => {
+  stop();
+  const { turns } = state.chat;
+  setEditing(false);
+  changeChat({ turns: [] });
+  $("#chat-problem").textContent = "";
+  toast("The conversation was cleared.", { undo: () => (stop(), changeChat({ turns })) });
+};
+$("#export-chat").onclick = guarded(async () => saveWork("conversation.json", await currentScene("chat")));
+$("#thinking").onchange = ({ target }) => changeChat({ thinking: target.checked });
+$("#tint").onchange = ({ target }) => changeChat({ tint: target.checked });
+$("#temperature").onchange = ({ target }) => target.reportValidity() && changeChat({ temperature: target.valueAsNumber });
+
+const examples = () => about("chat").evaluation?.examples ?? [];
+
+$("#more-questions").onclick = ({ target }) => menu(target, examples().map(({ question }) => choice(question, () => send(question))));
+
+function drawExamples() {
+  const column = (title, correct) => {
+    const buttons = examples()
+      .filter((example) => example.correct === correct)
+      .map(({ question }) => h("button", { onclick: () => send(question) }, question));
+    return buttons.length && h("div", {}, h("h3", {}, title), buttons);
+  };
+  fill($("#questions"), column("It gets these right", true), column("It gets these wrong", false));
+  $("#welcome-about").textContent = examples().length ? "Can the meter tell which is which?" : "The meter moves as the answer is written.";
+  $("#more-questions").hidden = !examples().length;
+  $("#thinking-label").hidden = !about("chat").can_think;
+}
+
+function drawControls() {
+  const { turns, thinking, tint, temperature } = state.chat;
+  const stopHadFocus = document.activeElement === $("#stop");
+  $("#send").hidden = !!state.answering;
+  $("#stop").hidden = !state.answering;
+  if (stopHadFocus && !state.answering) input.focus();
+  for (const id of ["retry", "edit", "export-chat"]) $(`#${id}`).disabled = !turns.length || !!state.answering;
+  $("#clear").disabled = !turns.length;
+  $("#welcome").hidden = turns.length > 0;
+  $("#thinking").checked = thinking;
+  $("#tint").checked = tint;
+  $("#temperature").value = temperature;
+}
+
+watch(() => state.chat && [about("chat")], drawExamples);
+watch(() => {
+  const { chat, answering } = state;
+  return chat && [chat.turns.length, chat.thinking, chat.tint, chat.temperature, answering];
+}, drawControls);

@@ -1,0 +1,55 @@
+// The other end of packing.py.
+import { state } from "./store.js";
+
+const packed = new WeakMap();
+
+async function through(bytes, transform) {
+  return new Response(new Blob([bytes]).stream().pipeThrough(transform)).arrayBuffer();
+}
+
+function toBase64(buffer) {
+  return btoa(Array.from(new Uint8Array(buffer), (byte) => String.fromCharCode(byte)).join(""));
+}
+
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+
+export async function packMatrix(matrix) {
+  if (!matrix) return null;
+  if (!packed.has(matrix)) {
+    const text = toBase64(await through(matrix, new CompressionStream("deflate")));
+    packed.set(matrix, text.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""));
+  }
+  return packed.get(matrix);
+}
+
+export async function unpackMatrix(text) {
+  if (!text) return null;
+  const bytes = fromBase64(text.replaceAll("-", "+").replaceAll("_", "/"));
+  const matrix = new Float32Array(await through(bytes, new DecompressionStream("deflate")));
+  packed.set(matrix, text);
+  return matrix;
+}
+
+async function convert(scene, how) {
+  return "gates" in scene ? { ...scene, gates: await how(scene.gates), imported: await how(scene.imported) } : scene;
+}
+
+// A tab's scene as the server, links and files have it; and back.
+export const packScene = (scene) => convert(scene, packMatrix);
+export const unpackScene = (scene) => convert(scene, unpackMatrix);
+
+// Makes `button` open a file chooser, and hands `use` the file as the server takes it.
+export function onFile(button, input, use) {
+  button.onclick = () => input.click();
+  input.onchange = () => {
+    const [file] = input.files;
+    input.value = "";
+    if (file) use(() => upload(file));
+  };
+}
+
+async function upload(file) {
+  const limit = state.status.max_upload_bytes;
+  if (file.size > limit) throw new Error(`${file.name} is over the limit of ${limit / 1e6} MB.`);
+  return { name: file.name, content: toBase64(await file.arrayBuffer()) };
+}

@@ -1,0 +1,10 @@
+import "./outcome.js";
+import "./influence.js";
+import "./prompt.js";
+import "./map.js";
+import "./block.js";
+import "./bars.js";
+import "./ranked.js";
+import "./toolbar.js";
+import "./flip.js";
+import "./panels/index.js";

@@ -1,0 +1,48 @@
+// Fetches the colours and the ranked list once edits pause; where that is slow, on request.
+import { $ } from "../dom.js";
+import { unpackMatrix } from "../packing.js";
+import { recalls, stream } from "../server.js";
+import { guarded } from "../shell.js";
+import { set, show, state, watch } from "../store.js";
+import { latest, sleep } from "../timing.js";
+import { current, experiment, request } from "./outcome.js";
+
+const PAUSE = 350;
+const SLOW_SECONDS = 1.5;
+const newest = latest();
+
+export const influenceRequest = async (scene) => ({ scene: await request(scene, "imported", "remembered") });
+
+// Colours for another prompt or goal would mislead; those for slightly other gates still guide.
+export function influence() {
+  const fields = ["model", "prompt", "ids", "contrast", "target", "against", "norm"];
+  const held = state.influence;
+  return held && fields.every((field) => held.scene[field] === state.routing[field]) ? held : null;
+}
+
+const refresh = guarded(async (asked) => {
+  const signal = newest();
+  const scene = state.routing;
+  $("#recolour").hidden = true;
+  if (!current(state.outcome)) return;
+  const payload = await influenceRequest(scene);
+  if (!asked && !recalls("influence", payload)) {
+    await sleep(influence() ? PAUSE : 0, signal);
+    if (influence()?.seconds > SLOW_SECONDS) return void ($("#recolour").hidden = false);
+  }
+  for await (const update of stream("influence", payload, { signal, remember: true })) {
+    if (update.gradient) {
+      const gradient = await unpackMatrix(update.gradient);
+      signal.throwIfAborted();
+      set({ influence: { ...update, gradient, scene } });
+      if (!state.routing.edge && update.ranked.length) show({ edge: update.ranked[0].edge });
+    } else {
+      const { ranked } = state.influence;
+      const row = { ...ranked[update.rank], measured: update.measured };
+      set({ influence: { ...state.influence, ranked: ranked.with(update.rank, row) } });
+    }
+  }
+});
+
+$("#recolour").onclick = () => refresh(true);
+watch(() => state.routing && [...experiment(state.routing), current(state.outcome)], () => refresh(false));

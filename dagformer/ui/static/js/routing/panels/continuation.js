@@ -1,0 +1,11 @@
+import { $, fill, h } from "../../dom.js";
+import { request } from "../outcome.js";
+
+export default {
+  call: "continuation",
+  inputs: () => [],
+  request: async (scene) => ({ scene: await request(scene), tokens: $("#continue-tokens").valueAsNumber || 1 }),
+  draw(updates, scene) {
+    for (const side of ["intact", "routed"]) fill($(`#continue-${side}`), scene.prompt, h("b", {}, updates.at(-1)[side]));
+  },
+};

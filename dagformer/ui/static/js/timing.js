@@ -1,0 +1,27 @@
+// Gives a signal for a new job, and aborts the job before it.
+export function latest() {
+  let controller;
+  return () => {
+    controller?.abort();
+    controller = new AbortController();
+    return controller.signal;
+  };
+}
+
+export async function sleep(milliseconds, signal) {
+  await new Promise((resolve) => setTimeout(resolve, milliseconds));
+  signal?.throwIfAborted();
+}
+
+// Runs `work` soon, and no more often than every so many milliseconds.
+export function throttled(work, milliseconds) {
+  let timer = null;
+  return () => {
+    timer ??= setTimeout(() => {
+      timer = null;
+      work();
+    }, milliseconds);
+  };
+}
+
+export const aborted = (error) => error.name === "AbortError";
