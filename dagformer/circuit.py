@@ -1,10 +1,15 @@
-"""Find the circuit: few edges that keep the answer."""
+"""Find the circuit: few edges that keep the answer.
+
+Gates are fitted under an L1 penalty that tightens until they add up to the number of edges allowed.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import count
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .graph import Gates
@@ -12,6 +17,13 @@ from .ops import Objective
 
 if TYPE_CHECKING:
     from .prompt import Prompt
+
+FITTING_STEPS = 60  # without a contrast prompt, from all on
+RANKING_STEPS = 5  # with one, integrated gradients find most of the circuit...
+POLISHING_STEPS = 20  # ...and a short fit finishes it
+METRIC_WEIGHT = 5.0  # against the KL divergence
+
+Number = TypeVar("Number", float, Tensor)
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class CircuitStep:
     circuit: Circuit | None = None  # on the last step only
 
 
-def share(metric: float, no_edges: float, all_on: float) -> float:
+def share(metric: Number, no_edges: float, all_on: float) -> Number:
     if abs(all_on - no_edges) < 1e-3:
         raise ValueError(
             "The metric is the same with all edges and with none, so there is nothing for a circuit to keep. "
@@ -36,23 +48,82 @@ def share(metric: float, no_edges: float, all_on: float) -> float:
     return (metric - no_edges) / (all_on - no_edges)
 
 
-def top(ranking: Tensor, count: int) -> Tensor:
-    return (
-        torch.zeros(ranking.numel()).index_fill_(0, ranking.flatten().topk(count).indices, 1).view_as(ranking)
-    )
-
-
-def search(prompt: "Prompt", objective: Objective, edges: int, heads: Gates | None) -> Iterator[CircuitStep]:
+def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None) -> Iterator[CircuitStep]:
     full = prompt.model.all_edges()
-    ends = [objective(prompt.next_logits(A, heads)).item() for A in (0 * full, full)]
-    total = torch.zeros_like(full)
-    for step in range(5):
-        total += prompt.gradient(full * (step + 0.5) / 5, objective, heads)[1]
-        yield CircuitStep(step / 10)
-    ranking = total.abs() + full
-    edges = min(edges, int(full.sum()))
-    curve = []
-    for size in sorted({0, edges // 4, edges // 2, edges, int(full.sum())}):
-        curve.append((size, share(objective(prompt.next_logits(top(ranking, size), heads)).item(), *ends)))
-        yield CircuitStep(0.5 + len(curve) / 12)
-    yield CircuitStep(1, Circuit(top(ranking, edges), dict(curve)[edges], curve))
+    n_edges = int(full.sum())
+    edges = min(edges, n_edges)
+    sizes = sorted({0, edges, n_edges} | {min(round(edges * 2**power), n_edges) for power in range(-3, 4)})
+    n_ranking, n_fitting = (RANKING_STEPS, POLISHING_STEPS) if prompt.contrast else (0, FITTING_STEPS)
+    if edges in (0, n_edges):
+        n_fitting = 0  # there is only one such circuit
+    total = 2 + n_ranking + n_fitting + len(sizes)
+    progress = (CircuitStep(step / (total + 1)) for step in count(1))
+
+    def matrix(gates: Tensor) -> Tensor:
+        """Gates are [edge] here."""
+        return full.masked_scatter(full.bool(), gates)
+
+    def gradient(gates: Tensor, objective: Objective) -> tuple[float, Tensor]:
+        value, slope = prompt.gradient(matrix(gates), objective, heads)
+        return value, slope[full.bool()]
+
+    intact = prompt.next_logits(full, heads)
+    yield next(progress)
+    ends = metric(prompt.next_logits(0 * full, heads)).item(), metric(intact).item()
+    share(0.0, *ends)  # refuses a search that has nothing to find
+    yield next(progress)
+
+    def loss(logits: Tensor) -> Tensor:
+        """Aims at all of the metric and no more, and at the rest of the distribution too."""
+        divergence = F.kl_div(
+            logits.log_softmax(-1), intact.log_softmax(-1), reduction="sum", log_target=True
+        )
+        miss = METRIC_WEIGHT * (share(metric(logits), *ends) - 1)
+        return divergence + F.smooth_l1_loss(miss, torch.zeros_like(miss))
+
+    # Integrated gradients, by absolute value: ranking by sign would drop the heads that oppose the answer.
+    importance = torch.zeros(n_edges)
+    for step in range(n_ranking):
+        importance += gradient(torch.full((n_edges,), (step + 0.5) / n_ranking), metric)[1]
+        yield next(progress)
+    importance = importance.abs()
+    gates = torch.ones(n_edges)
+    if n_ranking and n_fitting:
+        gates = (importance / importance.topk(edges).values[-1].clamp_min(1e-12)).clamp_max(1).square()
+
+    first_budget = gates.sum().item()
+    optimizer = torch.optim.Adam([gates], lr=0.04 if prompt.contrast else 0.1, betas=(0.7, 0.99))
+    best_loss, best = torch.inf, _top(importance, edges)
+    for step in range(n_fitting):
+        done = (step + 1) / n_fitting
+        # From half way on, the model sees more and more of the 0/1 circuit that the gates round to.
+        hardness, rounded = min(max((done - 0.5) / 0.3, 0), 1), _top(gates, edges)
+        value, slope = gradient(gates.lerp(rounded, hardness), loss)
+        if hardness == 1 and value < best_loss:
+            best_loss, best = value, rounded
+        if not n_ranking:
+            importance += gates * slope.abs()
+        gates.grad = slope
+        optimizer.step()
+        gates.copy_(_shrink(gates, edges * (first_budget / edges) ** max(1 - done / 0.6, 0)))
+        yield next(progress)
+
+    ranking, curve = importance + best * (importance.max() + 1), []
+    for size in sizes:
+        logits = prompt.next_logits(matrix(_top(ranking, size)), heads)
+        curve.append((size, share(metric(logits).item(), *ends)))
+        yield next(progress)
+    yield CircuitStep(1, Circuit(matrix(best), dict(curve)[edges], curve))
+
+
+def _top(values: Tensor, count: int) -> Tensor:
+    return torch.zeros_like(values).index_fill_(0, values.topk(count).indices, 1)
+
+
+def _shrink(gates: Tensor, budget: float) -> Tensor:
+    """The step of an L1 penalty, at the strength that leaves gates from 0 to 1 adding up to `budget`."""
+    low, high = -1.0, 2.0
+    for _ in range(24):
+        middle = (low + high) / 2
+        low, high = (middle, high) if (gates - middle).clamp(0, 1).sum() > budget else (low, middle)
+    return (gates - high).clamp(0, 1)

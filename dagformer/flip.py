@@ -12,8 +12,7 @@ from .ops import Objective
 if TYPE_CHECKING:
     from .prompt import Prompt
 
-SHORTLIST = 4  # the gradient only estimates a cut, so this many are measured while cuts go in one at a time
-PATIENCE = 6  # after each so many cuts, a round takes one more
+PATIENCE = 6  # after every so many cuts, a round takes one more
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,19 @@ def search(
         drop = prompt.gradient(gates, objective, heads)[1] * gates
         yield best
         take = min(1 + len(best.cuts) // PATIENCE, max_cuts - len(best.cuts))
-        drops, cells = drop.flatten().topk(min(max(take, SHORTLIST), drop.numel()))
-        ranked = [divmod(cell, len(A)) for cell in cells[drops > 0].tolist()]
-        if not ranked:
+        drops, cells = drop.flatten().topk(min(take, drop.numel()))
+        helpful = [divmod(cell, len(A)) for cell in cells[drops > 0].tolist()]
+        if not helpful:
             return
-        trials = []
-        for extra in [[edge] for edge in ranked] if take == 1 else [ranked[:take]]:
-            trials.append(measured([*best.cuts, *extra]))
-            yield best
-        best = min(trials, key=lambda trial: trial.metric)
+        best = measured([*best.cuts, *helpful])
         yield best
 
-    for edge in reversed(best.cuts[:-1] if best.flipped else ()):
+    # Restoring one cut can make another needless, so go round until every cut has been tried in vain.
+    untried = list(best.cuts) if best.flipped else []
+    while untried:
+        edge = untried.pop()
         trial = measured([cut for cut in best.cuts if cut != edge])
-        best = trial if trial.flipped else best
+        if trial.flipped:
+            best = trial
+            untried = [cut for cut in best.cuts if cut not in untried] + untried
         yield best

@@ -66,7 +66,7 @@ class DAGFormer(nn.Module):
         revision: str | None = None,
         **settings: Any,
     ) -> Self:
-        """Open a hub model or a folder. `settings` are the constructor's: input_norm, norm_weights, limits."""
+        """Open a hub model or a folder. `settings` go to the constructor, such as input_norm=."""
         stock, tokenizer = load(name_or_folder, revision, device, dtype)
         model = cls(stock, tokenizer=tokenizer, **settings)
         model.architecture.lay_out()
@@ -139,7 +139,7 @@ class DAGFormer(nn.Module):
         weights = list(self.stock.parameters())
         # An in-place change raises a tensor's version, and replacing or moving it changes its address.
         identity = hash(tuple((weight.data_ptr(), weight._version) for weight in weights))
-        # Fused optimizers and `.data` do neither, so look at values too: a few of each, and all of the norm's.
+        # Fused optimizers and `.data` do neither, so look at a few values of each, and at the whole norm.
         samples = [weight.as_strided((8,), (weight.numel() // 8,)) for weight in weights]
         values = precise(torch.cat([*samples, *self.input_norm.parameters()])).cpu().numpy()
         return f"{identity} {self.input_norm_name} {hashlib.sha256(values.data).hexdigest()}"

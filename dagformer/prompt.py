@@ -38,8 +38,8 @@ class Prompt:
         if self.contrast and len(self.contrast.ids) != len(self.ids):
             own, other = self.ids.tolist(), self.contrast.ids.tolist()
             raise ValueError(
-                f"The prompt has {len(own)} tokens and the contrast prompt has {len(other)}. "
-                f"They must match. Prompt: {model.tokens.pieces(own)}. Contrast: {model.tokens.pieces(other)}."
+                f"The prompt has {len(own)} tokens and the contrast has {len(other)}. They must match. "
+                f"Prompt: {model.tokens.pieces(own)}. Contrast: {model.tokens.pieces(other)}."
             )
 
     @torch.no_grad()

@@ -113,7 +113,7 @@ class Wiring:
         return Mix(len(columns), odd_heads, from_all, terms)
 
     def _weights(self, gates: Array) -> Array:
-        """gates: [..., input, source]. Averaging here, in float32, spares half precision a division by 1e-8."""
+        """gates: [..., input, source]. gate_mean divides here, in float32: its floor is 0 in float16."""
         return gates / gates.sum(-1)[..., None].clip(min=1e-8) if self.norm == "gate_mean" else gates
 
     def _tracked(self, gates: Gates | None) -> Tensor | None:
