@@ -18,7 +18,7 @@ from .head import HandoffProbe, Meter
 from .kv_cache import Chunks, PrefixStore, new_cache
 from .pairing import int8_by_default, open_checkpoint, probe_for
 from .probe_file import Evaluation, ProbeCard
-from .sampling import Sampler, stop_ids
+from .sampling import Sampler, check_sampling, stop_ids
 from .template import ChatTemplate, Message, Transcriber
 
 CHUNK_TOKENS = 512  # read in one pass at most, which bounds the attention mask and the activations
@@ -104,8 +104,9 @@ class HybridChat:
             raise ValueError(
                 f"max_new_tokens must be from 1 to {self.max_new_tokens:,}, not {max_new_tokens}."
             )
+        check_sampling(temperature, seed)
         prompt = self.encode(messages, thinking, max_new_tokens)
-        return self._steps(prompt, max_new_tokens, Sampler(self.model, prompt, temperature, seed))
+        return self._steps(prompt, max_new_tokens, temperature, seed)
 
     def generate_with_confidence(self, input_ids: Tensor, **generate_kwargs: Any) -> tuple[Any, float | None]:
         """What `model.generate` returns, and the confidence: None unless rows and tokens pair one to one."""
@@ -123,8 +124,11 @@ class HybridChat:
             return output, None
         return output, 1 - self.probe.p_wrong(torch.cat(rows), self.card.max_tokens)
 
-    def _steps(self, prompt: list[int], max_new_tokens: int, sample: Sampler) -> Generator[Step, None, None]:
+    def _steps(
+        self, prompt: list[int], max_new_tokens: int, temperature: float, seed: int | None
+    ) -> Generator[Step, None, None]:
         # No hook, lock or grad mode spans a yield: the caller may go on from another thread, or never.
+        sample = Sampler(self.model, prompt, temperature, seed)
         meter = Meter(self.probe, self.card.max_tokens)
         transcriber = Transcriber(self._template, prompt)
         stops = stop_ids(self.model)

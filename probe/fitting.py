@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from sklearn.linear_model import LogisticRegression
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import trange
 
@@ -20,21 +20,17 @@ BATCH = 64
 LEARNING_RATE = 1e-3
 DROPOUT = 0.2
 PROJECTION_DECAY = 10.0  # the projection has most of the parameters, and would learn the answers by heart
-UNCERTAINTY_WEIGHT = 1.0
 FLATTEST = 1e-3  # the least slope of a calibration, which never reverses the probe's order
 
 
 def fit_probe(answers: Sequence[Answer], correct: np.ndarray, layer: int) -> HandoffProbe:
-    """An answer has one label but many tokens, so the features also learn how unsure each token was."""
     torch.manual_seed(0)
     rows = [answer.rows[layer][:MAX_TOKENS] for answer in answers]  # each [T, width]
-    uncertainty = [_uncertainty(answer) for answer in answers]  # each [T, 2]
     wrong = torch.tensor(~correct, dtype=torch.float32)
     probe = _initial_probe(rows)
-    gauge = nn.Linear(probe.proj.out_features, 2)
     groups: list[dict[str, Any]] = [
         {"params": [probe.proj.weight], "weight_decay": PROJECTION_DECAY},
-        {"params": [probe.proj.bias, *probe.head.parameters(), *gauge.parameters()]},
+        {"params": [probe.proj.bias, *probe.head.parameters()]},
         {"params": [probe.attn_query], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)
@@ -47,10 +43,8 @@ def fit_probe(answers: Sequence[Answer], correct: np.ndarray, layer: int) -> Han
     with probe.norm.register_forward_hook(lambda _, __, x: x * F.dropout(torch.ones_like(x[0]), DROPOUT)):
         for step in trange(steps, desc=f"fitting layer {layer}", unit="step", leave=False):
             batch = order[step * BATCH : (step + 1) * BATCH].tolist()
-            logits, features = _forward(probe, [rows[index] for index in batch])
-            loss = F.binary_cross_entropy_with_logits(logits, wrong[batch])
-            unsure = torch.cat([uncertainty[index] for index in batch])
-            (loss + UNCERTAINTY_WEIGHT * F.mse_loss(gauge(features), unsure)).backward()
+            logits = _forward(probe, [rows[index] for index in batch])
+            F.binary_cross_entropy_with_logits(logits, wrong[batch]).backward()
             optimizer.step()
             optimizer.zero_grad()
             schedule.step()
@@ -78,19 +72,15 @@ def calibrate(probe: HandoffProbe, logits: np.ndarray, correct: np.ndarray) -> N
     bias.mul_(scale).add_(shift)
 
 
-def _forward(probe: HandoffProbe, rows: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The probe on several answers: logits [batch], and all their features [tokens, proj_dim]."""
+def _forward(probe: HandoffProbe, rows: list[Tensor]) -> Tensor:
+    """The probe on several answers at once, with no work spent on padding: logits [batch]."""
     lengths = torch.tensor([len(answer) for answer in rows])
     features, scores = probe.features(torch.cat(rows))
     padded = pad_sequence(list(scores.split(lengths.tolist())), batch_first=True, padding_value=-torch.inf)
     weights = padded.softmax(1)[torch.arange(padded.shape[1]) < lengths[:, None]]  # [tokens]
     pooled = features.new_zeros(len(rows), features.shape[1])
     pooled = pooled.index_add(0, torch.repeat_interleave(lengths), weights[:, None] * features)
-    return probe.head(pooled)[:, 0], features
-
-
-def _uncertainty(answer: Answer) -> Tensor:
-    return torch.stack([answer.entropies, 2 * (-answer.logprobs).sqrt()], 1)[:MAX_TOKENS]  # of like size
+    return probe.head(pooled)[:, 0]
 
 
 @torch.no_grad()

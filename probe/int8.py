@@ -9,8 +9,9 @@ from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 from .capture import decoder_layers
 from .llama import FusedLlamaLayer
 
-FEW_ROWS = 40  # with more, widening the weights for a dense product is the faster way
-BLOCK = 2**20  # weights converted at a time: few enough to stay in the CPU's cache
+FEW_ROWS = 28  # with more, widening the weights for a dense product is the faster way
+BLOCK = 2**23  # weights widened at a time, which bounds the memory that this takes
+CONVERTED_ROWS = 512  # quantised at a time: few enough to stay in the CPU's cache
 ALIGNMENT = 16  # the kernel reads each row of weights in aligned runs of this length
 DENSE_DTYPE = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
@@ -23,8 +24,8 @@ class Int8Linear(nn.Module):
         self.weight = nn.Buffer(torch.empty_like(linear.weight, dtype=torch.int8))  # [out, in]
         self.scale = nn.Buffer(torch.empty_like(linear.weight[:, 0], dtype=torch.bfloat16))  # [out]
         self.bias = linear.bias
-        rows = max(BLOCK // linear.in_features, 1)
-        blocks = linear.weight.detach().split(rows), self.weight.split(rows), self.scale.split(rows)
+        self.block_rows = BLOCK // linear.in_features
+        blocks = (tensor.split(CONVERTED_ROWS) for tensor in (linear.weight, self.weight, self.scale))
         for dense, weight, scale in zip(*blocks, strict=True):
             dense = dense.to(torch.float32, copy=True)
             scale.copy_(dense.abs().amax(1).clamp(min=1e-20) / 127)
@@ -35,7 +36,9 @@ class Int8Linear(nn.Module):
         if len(rows) <= FEW_ROWS:
             y = torch._weight_int8pack_mm(rows.contiguous(), self.weight, self.scale)
         else:
-            y = F.linear(rows.to(DENSE_DTYPE), self.weight.to(DENSE_DTYPE)).mul_(self.scale).to(x.dtype)
+            rows = rows.to(DENSE_DTYPE)
+            parts = [F.linear(rows, block.to(DENSE_DTYPE)) for block in self.weight.split(self.block_rows)]
+            y = torch.cat(parts, 1).mul_(self.scale).to(x.dtype)
         y = y.view(*x.shape[:-1], -1)
         return y if self.bias is None else y + self.bias
 

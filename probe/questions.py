@@ -153,6 +153,8 @@ def _question(line: int, row: Mapping[str, object], default_set: str) -> Questio
 def _text(value: object, field: str) -> str:
     if isinstance(value, list | dict):
         raise ValueError(f"{field} must be text, not a {type(value).__name__}.")
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        raise ValueError(f"{field} holds half of a character (a lone surrogate).")
     return "" if value is None else str(value).strip()
 
 

@@ -26,10 +26,6 @@ class Sampler:
     def __init__(
         self, model: PreTrainedModel, prompt: list[int], temperature: float, seed: int | None
     ) -> None:
-        if not isinstance(temperature, int | float) or not 0 <= temperature < math.inf:
-            raise ValueError(f"The temperature must be a number from 0 up, not {temperature!r}.")
-        if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**64):
-            raise ValueError(f"The seed must be a whole number from 0 up to 2**64, not {seed!r}.")
         self.greedy = temperature < COLDEST
         self.processors = logits_processors(model, 0 if self.greedy else temperature)
         self.ids = torch.tensor([prompt], device=model.device)
@@ -45,6 +41,13 @@ class Sampler:
             token = scores.softmax(-1).multinomial(1, generator=self.generator)
         self.ids = torch.cat([self.ids, token], 1)
         return int(token)
+
+
+def check_sampling(temperature: float, seed: int | None) -> None:
+    if not isinstance(temperature, int | float) or not 0 <= temperature < math.inf:
+        raise ValueError(f"The temperature must be a number from 0 up, not {temperature!r}.")
+    if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**64):
+        raise ValueError(f"The seed must be a whole number from 0 up to 2**64, not {seed!r}.")
 
 
 def stop_ids(model: PreTrainedModel) -> set[int]:

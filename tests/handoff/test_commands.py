@@ -1,11 +1,14 @@
 """python -m probe, on tiny models. Accepted answers are copied from stock `generate` to make some right."""
 
+import io
 import json
 import random
 import re
+import shlex
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +21,7 @@ from typer.testing import CliRunner
 from probe import HybridChat
 from probe.__main__ import app
 
-from .reference import built_in_probe, forced_confidences, stock_answer, stock_prompt, text_of, user
+from .reference import SMOL, built_in_probe, forced_confidences, stock_answer, stock_prompt, text_of, user
 
 QUICK = ["--dtype", "float32", "--max-new-tokens", "12"]
 
@@ -246,3 +249,18 @@ def test_bad_input_ends_with_a_message_and_no_traceback(tmp_path, llama_folder):
     assert result.returncode == 1
     assert "'Why?': The conversation has" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_manuals_commands_run(tmp_path, monkeypatch, llama_folder, llama_probe):
+    manual = (Path(__file__).parents[2] / "docs" / "probe.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("probe.pairing.SHIPPED", llama_probe.parent)  # the tiny model stands in for SmolLM2
+    sample = pd.read_csv(io.StringIO(re.search(r"```csv\n(.*?)```", manual, re.DOTALL)[1]))
+    mostly_right = [row | {"correct": int(n % 6 > 0)} for n, row in enumerate(topics(120))]
+    pd.concat([sample, pd.DataFrame(mostly_right)]).to_csv("questions.csv", index=False)
+    commands = re.findall(r"^(?:python|accelerate launch .*) -m probe (.*)", manual, re.MULTILINE)
+    assert len(commands) >= 4
+    for command in commands:
+        arguments = shlex.split(command.replace(SMOL, llama_folder.as_posix()))
+        run(*arguments, "--max-new-tokens", 6, *(["--layer", 1] if arguments[0] == "train" else []))
+        assert evaluation_in(Path(arguments[arguments.index("--out") + 1]), llama_folder).questions > 10

@@ -61,6 +61,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, name, content):
         ("q.csv", "question\nZoë".encode("cp1252"), "not UTF-8"),
         ("q.jsonl", JSONL[:-9], "line 2 is not JSON"),
         ("q.jsonl", "[" * 100_000, "line 1 is not JSON"),
+        ("q.jsonl", '{"question": "a", "answers": ["\\ud83d"]}', "half of a character"),
         ("q.jsonl", '["a"]', "not an object"),
         ("q.jsonl", '{"question": "a", "answers": {"text": "b"}}', "must be text"),
     ],

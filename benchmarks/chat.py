@@ -1,0 +1,180 @@
+"""The chat: a token's time beside its peers, the meter's cost, later turns, and long conversations.
+
+python -m benchmarks.chat
+"""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from transformers import PreTrainedModel
+
+from probe import HybridChat
+from probe.capture import last_rows
+from probe.head import Meter
+from probe.kv_cache import PrefixStore
+from probe.pairing import open_checkpoint
+from tests.random_gemma import save_random_gemma
+
+from . import llama_cpp
+from .measure import limit_seconds, median_seconds, report, seconds
+
+SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+TOPICS = ["tides", "bread", "chess", "glaciers", "jazz", "bees", "steel", "comets", "maps", "tea"]
+ESSAY = "Write a long essay, of at least five paragraphs, on the history of {}."
+CPU = torch.device("cpu")
+
+
+def main() -> None:
+    chat = HybridChat.from_pretrained(SMOL, device=CPU)
+    beside_peers(chat)
+    meter(chat)
+    precision(chat)
+    tenth_turn(chat, "SmolLM2, one-sentence answers", "Tell me one thing about {}.")
+    tenth_turn(chat, "SmolLM2, 64-token answers", ESSAY)
+    long_conversations(chat)
+    del chat
+    with tempfile.TemporaryDirectory() as folder:
+        gemma(save_random_gemma(folder, full_size=True))
+
+
+def beside_peers(chat: HybridChat, tokens: int = 48) -> None:
+    messages = ask(ESSAY.format("tea"))
+    prompt, limit = chat.encode(messages), token_limit(chat)
+    ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
+    checkpoint = open_checkpoint(SMOL)
+    stock = {
+        dtype: stock_token_seconds(checkpoint.load_model(CPU, dtype), prompt, tokens // 2)
+        for dtype in ("float32", "bfloat16")
+    }
+    best = min(stock, key=stock.__getitem__)
+    report("SmolLM2, a token, meter on", ours, f"stock `generate`, {best}", stock[best], limit)
+    if not llama_cpp.installed():
+        print("llama.cpp is skipped: it needs llama-bench on the PATH, and the gguf package.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        llama_cpp.write_gguf(checkpoint.folder, file := Path(folder) / "q8_0.gguf")
+        report(
+            "the same", ours, "llama.cpp Q8_0", llama_cpp.seconds_a_token(file, len(prompt), tokens), limit
+        )
+
+
+def meter(chat: HybridChat, tokens: int = 64) -> None:
+    """Timed inside a real answer, where the model has just swept the CPU's caches; plus catching the row."""
+    spent, add = [], Meter.add
+
+    def timed_add(meter: Meter, row: torch.Tensor) -> float:
+        spent.append(seconds(lambda: add(meter, row)))
+        return meter.confidence
+
+    layer, hidden = torch.nn.Identity(), torch.zeros(1, 1, chat.probe.feature_size)
+
+    def catch() -> None:
+        with last_rows(layer):
+            layer(hidden)
+
+    with patch.object(Meter, "add", timed_add):
+        token = token_seconds(chat, ask(ESSAY.format("maps")), tokens)
+    cost = statistics.mean(spent) + median_seconds(catch, 100)
+    report(f"the meter, a token ({cost / token:.1%})", cost, "the whole token", token)
+
+
+@torch.inference_mode()
+def precision(chat: HybridChat) -> None:
+    """How far the default's next-token distributions lie from the checkpoint's own, computed in float32."""
+    exact = open_checkpoint(SMOL).load_model(CPU, "float32")
+    divergences, logits = [], []
+    keep = chat.model.lm_head.register_forward_hook(lambda _, __, output: logits.append(output[0, -1]))
+    for topic in TOPICS:
+        for messages in ask(f"Tell me one thing about {topic}."), ask(ESSAY.format(topic)):
+            prompt = chat.encode(messages)
+            logits.clear()
+            answer = [step.token_id for step in chat.stream(messages, 40)]
+            ours = torch.stack(logits[: len(answer)]).float().log_softmax(-1)
+            theirs = exact(torch.tensor([prompt + answer[:-1]])).logits[0, len(prompt) - 1 :].log_softmax(-1)
+            divergences += (theirs.exp() * (theirs - ours)).sum(-1).tolist()
+    keep.remove()
+    print(f"SmolLM2 by default: mean KL {statistics.mean(divergences):.4f} over {len(divergences)} tokens.")
+
+
+def tenth_turn(chat: HybridChat, name: str, question: str, tokens: int = 64) -> None:
+    messages: list[dict[str, str]] = []
+    for topic in TOPICS[:9]:
+        messages += ask(question.format(topic))
+        answer = "".join(step.text for step in chat.stream(messages, tokens))
+        messages.append({"role": "assistant", "content": answer})
+    first, tenth = (
+        statistics.median(first_token_seconds(chat, history + ask(question.format(t))) for t in TOPICS[5:])
+        for history in ([], messages)
+    )
+    report(f"first token of the tenth turn: {name}", tenth, "the first turn", first)
+
+
+def long_conversations(chat: HybridChat) -> None:
+    for sentences in (25, 250):
+        notes = " ".join(f"Note {n} says that {TOPICS[n % 10]} matter to everyone." for n in range(sentences))
+        messages = ask(f"{notes}\n{ESSAY.format('tea')}")
+        length = len(chat.encode(messages))
+        chat.prefixes = PrefixStore(chat.prefixes.max_bytes)
+        first, *rest = step_seconds(chat, messages, 17)
+        stored = chat.prefixes.bytes
+        weights = sum(t.numel() for t in chat.model.model.layers.state_dict().values())
+        read = f"SmolLM2, reading {length:,} tokens (cache {stored / 1e6:.0f} MB)"
+        report(read, first, limit=limit_seconds(weights))
+        report("a token after them", statistics.mean(rest), limit=token_limit(chat) + limit_seconds(stored))
+
+
+def gemma(folder: Path, tokens: int = 12) -> None:
+    messages = ask(ESSAY.format("tea"))
+    chat = HybridChat.from_pretrained(folder, device=CPU)
+    stock = stock_token_seconds(chat.model, chat.encode(messages), tokens)  # float32 would need 18.5 GB
+    for name in ("by default", "int8"):
+        if name == "int8":
+            chat = HybridChat.from_pretrained(folder, device=CPU, int8=True)
+        ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
+        report(
+            f"Gemma-4's shape, a token, {name}", ours, "stock `generate`, bfloat16", stock, token_limit(chat)
+        )
+    tenth_turn(chat, "Gemma-4's shape, int8, 12-token answers", "Tell me one thing about {}.", tokens)
+
+
+def ask(text: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": text}]
+
+
+def step_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> Iterator[float]:
+    times = [time.perf_counter()] + [time.perf_counter() for _ in islice(chat.stream(messages), tokens)]
+    return (end - start for start, end in pairwise(times))
+
+
+def first_token_seconds(chat: HybridChat, messages: list[dict[str, str]]) -> float:
+    return next(step_seconds(chat, messages, 1))
+
+
+def token_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> float:
+    """The mean after the first, which is the prompt's time."""
+    return statistics.mean(list(step_seconds(chat, messages, tokens + 1))[1:])
+
+
+def stock_token_seconds(model: PreTrainedModel, prompt: list[int], tokens: int) -> float:
+    def generate(count: int) -> float:
+        options = {"min_new_tokens": count, "max_new_tokens": count, "do_sample": False}
+        return median_seconds(lambda: model.generate(torch.tensor([prompt]), **options), 3)
+
+    with torch.inference_mode():
+        return (generate(tokens + 1) - generate(1)) / tokens
+
+
+def token_limit(chat: HybridChat) -> float:
+    """Each token reads every weight once, but only one row of each embedding table."""
+    weights = chat.model.state_dict()
+    return limit_seconds(sum(weight.nbytes for key, weight in weights.items() if "embed_tokens" not in key))
+
+
+if __name__ == "__main__":
+    main()
