@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .graph import Gates
-from .ops import Objective
+from .metric import Objective
 
 if TYPE_CHECKING:
     from .prompt import Prompt

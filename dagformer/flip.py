@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from .graph import Edge, Gates
-from .ops import Objective
+from .metric import Objective
 
 if TYPE_CHECKING:
     from .prompt import Prompt

@@ -136,9 +136,9 @@ class Chunk:
         if self.last_only and layer == self.wiring.graph.n_layers - 1:
             q, mask, trunk, all_heads = q[:, -1:], mask[..., -1:, :], trunk[:, -1:], all_heads[:, -1:]
 
-        by_head = (part.transpose(1, 2) for part in (q, keys, values))
-        z = F.scaled_dot_product_attention(*by_head, mask, scale=architecture.attention_scale(layer))
-        z = z.transpose(1, 2)
+        q, keys, values = (part.transpose(1, 2) for part in (q, keys, values))
+        scale = architecture.attention_scale(layer)
+        z = F.scaled_dot_product_attention(q, keys, values, mask, scale=scale).transpose(1, 2)
         if (gates := self.wiring.head_gates(layer)) is not None:
             z = torch.lerp(self.contrast[layer].z, z, gates) if self.contrast else gates * z
 

@@ -1,6 +1,7 @@
 """The graph of heads: what its nodes are called, which cells are edges, and what a valid matrix is."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,6 +51,7 @@ class Graph:
         """[N, N], 1 on the edges named. Commas, semicolons or new lines separate them; * is a wildcard."""
         if len(text) > (limit := 32 * self.n_nodes**2):  # room to name every edge twice over
             raise ValueError(f"The edges take {len(text):,} characters, over the limit of {limit:,}.")
+        text = unicodedata.normalize("NFKC", text)  # full-width digits and commas
         items = [item for item in re.split(r"[,;\r\n]", text) if item.strip()]
         if not items:
             raise ValueError("Type an edge, such as 0.1 -> 2.3")

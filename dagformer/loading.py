@@ -44,14 +44,14 @@ def load(name: str | os.PathLike, revision: str | None, device: Any, dtype: torc
 def _check_config(folder: Path) -> None:
     if not (folder / "config.json").is_file():
         raise ValueError(f"{folder} has no config.json.")
-    family = family_of(PreTrainedConfig.get_config_dict(folder)[0].get("model_type"))
+    family = family_of(PreTrainedConfig.get_config_dict(folder)[0].get("model_type", "unknown"))
     family.check(AutoConfig.from_pretrained(folder))
 
 
 def _open(folder: Path, device: Any, dtype: torch.dtype) -> tuple[Any, Any]:
     try:
         _check_config(folder)
-        stock, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
             device_map=device,
@@ -63,6 +63,7 @@ def _open(folder: Path, device: Any, dtype: torch.dtype) -> tuple[Any, Any]:
         tokenizer = AutoTokenizer.from_pretrained(folder) if has_tokenizer else None
     except (OSError, SafetensorError, StrictDataclassError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The checkpoint in {folder} cannot be opened: {error}") from error
+    stock, report = loaded
     # transformers fills such weights with random numbers, and only warns.
     if missing := sorted(report["missing_keys"]):
         raise ValueError(

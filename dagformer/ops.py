@@ -1,12 +1,10 @@
 """Numerical pieces that every model family shares."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Objective = Callable[[Tensor], Tensor]  # next-token logits [vocab] -> a number
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def precise(x: Tensor) -> Tensor:
@@ -20,10 +18,9 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float | None) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """F.linear, by the route that streams a large [out, in] weight fastest past a few tokens."""
-    if not (x.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()):
+    """F.linear, by way of oneDNN where that is faster. It reads the [out, in] weight where it lies."""
+    if not (_ONEDNN and x.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()):
         return F.linear(x, weight, bias)
-    n_out, n_in = weight.shape
-    image = weight.view(1, n_out, 1, n_in).permute(0, 3, 1, 2)
-    y = F.conv2d(image, x.reshape(-1, n_in, 1, 1)).view(-1, n_out).contiguous().view(*x.shape[:-1], n_out)
-    return y if bias is None else y + bias
+    rows = x.reshape(-1, x.shape[-1])
+    y = F.linear(rows.to_mkldnn(), weight, bias).to_dense()
+    return y.view(*x.shape[:-1], -1)

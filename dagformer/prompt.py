@@ -13,7 +13,8 @@ from .circuit import CircuitStep
 from .flip import FlipStep
 from .forward import Chunk, Pass, State
 from .graph import Gates
-from .ops import Objective, precise
+from .metric import Metric, Objective
+from .ops import precise
 from .tokens import Token
 
 if TYPE_CHECKING:
@@ -54,30 +55,24 @@ class Prompt:
         return logits.clone()
 
     def metric(self, logits: Tensor, target: Token, against: Token | None = None) -> float:
-        return self.objective(target, against)(logits).item()
-
-    def objective(self, target: Token, against: Token | None = None) -> Objective:
-        """The metric as a function of the logits."""
-        first = self.model.token_id(target)
-        if against is None:
-            return lambda logits: logits.log_softmax(-1)[first]
-        second = self.model.token_id(against)
-        if first == second:
-            raise ValueError("The target and its rival are the same token. Choose two different ones.")
-        return lambda logits: logits[first] - logits[second]
+        return self._metric(target, against)(logits).item()
 
     def influence(
         self, A: Gates, target: Token, against: Token | None = None, heads: Gates | None = None
     ) -> Tensor:
         """[N, N]: the metric's gradient in each gate. Cutting an edge changes it by about −gate × this."""
-        return self.gradient(A, self.objective(target, against), heads)[1]
+        return self.gradient(A, self._metric(target, against), heads)[1]
 
     def gradient(self, A: Gates, objective: Objective, heads: Gates | None = None) -> tuple[float, Tensor]:
         """The value of any function of the next-token logits, and its gradient [N, N] in the gates."""
         with torch.inference_mode(False), torch.enable_grad():
             gates = self._matrix(A).requires_grad_()
             *_, stream = self.model.start_pass(gates, heads).streams(self._batch(), self._contrast_states())
-            value = objective(self._logits(stream))
+            if isinstance(objective, Metric) and objective.against is not None:  # two logits will do
+                first, second = self._logits(stream, [objective.target, objective.against])
+                value = first - second
+            else:
+                value = objective(self._logits(stream))
             (gradient,) = torch.autograd.grad(value, gates, materialize_grads=True)
         if self.model.input_norm.rescales_sum:  # such a norm has no useful slope at a head without inputs
             gradient = gradient.where(gates.detach().any(0), 0)
@@ -137,7 +132,7 @@ class Prompt:
             raise ValueError("A flip needs a rival token to put above the target.")
         if max_cuts < 0:
             raise ValueError(f"max_cuts must be 0 or more, not {max_cuts}.")
-        return flip.search(self, self.objective(target, against), self._matrix(A), max_cuts, heads)
+        return flip.search(self, self._metric(target, against), self._matrix(A), max_cuts, heads)
 
     def circuit(
         self, target: Token, against: Token | None = None, edges: int = 200, heads: Gates | None = None
@@ -153,7 +148,7 @@ class Prompt:
         """The search behind `circuit`, one gradient or forward pass a step. The last has the result."""
         if edges < 0:
             raise ValueError(f"edges must be 0 or more, not {edges}.")
-        return circuit.search(self, self.objective(target, against), edges, heads)
+        return circuit.search(self, self._metric(target, against), edges, heads)
 
     def kept(
         self, A: Gates, target: Token, against: Token | None = None, heads: Gates | None = None
@@ -221,14 +216,17 @@ class Prompt:
             if token in (ends if isinstance(ends, list) else [ends]):
                 return
 
+    def _metric(self, target: Token, against: Token | None) -> Metric:
+        return Metric(self.model.token_id(target), None if against is None else self.model.token_id(against))
+
     def _matrix(self, A: Gates | None) -> Tensor:
         return self.model.all_edges() if A is None else torch.from_numpy(self.model.graph.check_matrix(A)[0])
 
     def _batch(self) -> Tensor:
         return self.ids[None].to(self.model.device, copy=True)
 
-    def _logits(self, stream: Tensor) -> Tensor:
-        return precise(self.model.architecture.logits(stream)[0, -1])
+    def _logits(self, stream: Tensor, tokens: list[int] | None = None) -> Tensor:
+        return precise(self.model.architecture.logits(stream, tokens)[0, -1])
 
     def _keys(self, run: Pass) -> list[Hashable]:
         """For each layer, everything that its state depends on."""

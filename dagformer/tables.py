@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 from typing import Literal, NamedTuple
@@ -15,6 +16,7 @@ Listed = Literal["kept", "cut"] | None
 Rows = dict[int, list[str]]  # line number -> cells
 
 GATE_COLUMNS = ("gate", "weight", "value")
+COMMENTS = ("# ", "```")  # a bare # may start a spreadsheet's #REF!, which must not be skipped
 OUTPUT = "output"  # as a target: the row gives the gate of the source head itself
 
 
@@ -52,7 +54,8 @@ def parse_table(graph: Graph, text: str) -> Table:
 
 def _rows(text: str) -> Rows:
     """The rows that hold something and are not comments."""
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("#", '"#'))]
+    text = unicodedata.normalize("NFKC", text)  # full-width digits, no-break spaces
+    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip('"').startswith(COMMENTS)]
     # Commas come after tabs and semicolons, beside which they are decimal commas.
     found = {mark: sum(mark in line for line in lines) for mark in "\t;|, "}
     delimiter = next(
@@ -63,7 +66,7 @@ def _rows(text: str) -> Rows:
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if not next(filter(None, cells), "#").startswith("#"):
+            if any(cells) and not next(filter(None, cells)).startswith(COMMENTS):
                 rows[reader.line_num] = cells
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num} is not part of a table: {error}") from error
@@ -187,5 +190,8 @@ def _order(graph: Graph, labels: list[str], shape: tuple[int, int]) -> np.ndarra
     if sorted(named) == list(nodes):
         return np.array(named)
     if numbers not in ([None] * len(nodes), [node + 1 for node in nodes]):  # gates, not labels
-        graph.check_shape(shape)
+        raise ValueError(
+            f"The table is {shape[0]} × {shape[1]}, but this model needs {len(nodes)} × {len(nodes)} gates. "
+            "A header row or a first column of labels must name each head once."
+        )
     return np.array(nodes)

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from ..ops import linear
+
 Affine = tuple[Tensor, Tensor | None]  # weight [out, in], bias [out]
 
 
@@ -63,7 +65,12 @@ class Architecture(ABC):
         """All that the layer adds to the trunk, given the stream [batch, seq, width] after its heads."""
 
     @abstractmethod
-    def logits(self, stream: Tensor) -> Tensor: ...
+    def final_norm(self, stream: Tensor) -> Tensor: ...
+
+    def logits(self, stream: Tensor, tokens: list[int] | None = None) -> Tensor:
+        """[batch, seq, vocab], or only the columns of `tokens`."""
+        weight = self.stock.get_output_embeddings().weight
+        return linear(self.final_norm(stream), weight if tokens is None else weight[tokens])
 
 
 def family_of(model_type: str) -> type[Architecture]:

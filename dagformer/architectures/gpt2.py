@@ -57,5 +57,5 @@ class GPT2(Architecture):
         hidden = F.gelu(hidden, approximate="tanh") if fused else mlp.act(hidden)
         return bias + linear(hidden, mlp.c_proj.weight.T, mlp.c_proj.bias)
 
-    def logits(self, stream: Tensor) -> Tensor:
-        return linear(self.stock.transformer.ln_f(stream), self.stock.lm_head.weight)
+    def final_norm(self, stream: Tensor) -> Tensor:
+        return self.stock.transformer.ln_f(stream)

@@ -61,5 +61,5 @@ class Olmo2(Architecture):
             linear(hidden, mlp.down_proj.weight), block.post_feedforward_layernorm.weight, self.eps
         )
 
-    def logits(self, stream: Tensor) -> Tensor:
-        return linear(rms_norm(stream, self.stock.model.norm.weight, self.eps), self.stock.lm_head.weight)
+    def final_norm(self, stream: Tensor) -> Tensor:
+        return rms_norm(stream, self.stock.model.norm.weight, self.eps)
