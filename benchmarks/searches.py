@@ -3,6 +3,7 @@
 `times` prints benchmark rows. The other two print the studies in docs/routing.md.
 """
 
+import json
 import statistics
 import sys
 from functools import partial
@@ -104,7 +105,7 @@ def flips(model: DAGFormer) -> None:
         target, runner_up = logits.topk(2).indices.tolist()
         against = model.token_id(rival or runner_up)
         *_, result = prompt.flip_steps(target, against)
-        cells = [text, *(f"`{model.token_text(token)!r}`" for token in (target, against))]
+        cells = [text, *(f"`{json.dumps(model.token_text(token))}`" for token in (target, against))]
         cells += [
             f"{prompt.metric(logits, target, against):.2f}",
             len(result.cuts) if result.flipped else "none",

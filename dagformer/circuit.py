@@ -3,10 +3,11 @@
 Gates are fitted under an L1 penalty that tightens until they add up to the number of edges allowed.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -21,9 +22,9 @@ if TYPE_CHECKING:
 FITTING_STEPS = 60  # without a contrast prompt, from all on
 RANKING_STEPS = 5  # with one, integrated gradients find most of the circuit...
 POLISHING_STEPS = 20  # ...and a short fit finishes it
-METRIC_WEIGHT = 5.0  # against the KL divergence
-
-Number = TypeVar("Number", float, Tensor)
+# Without a contrast prompt, the model with no edges babbles, and its metric may land by chance beside the
+# intact one. Dividing by so small a gap would turn a miss of 0.3 into a score of 340%.
+LEAST_GAP = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,17 @@ class CircuitStep:
     circuit: Circuit | None = None  # on the last step only
 
 
-def share(metric: Number, no_edges: float, all_on: float) -> Number:
-    if abs(all_on - no_edges) < 1e-3:
+def scorer(no_edges: float, all_on: float, contrast: bool) -> Callable[[float], float]:
+    """From a metric to the share of it that is kept, as Prompt.kept describes."""
+    gap = all_on - no_edges
+    if not contrast:
+        gap = math.copysign(max(abs(gap), LEAST_GAP), gap)
+    elif abs(gap) < 1e-3:
         raise ValueError(
             "The metric is the same with all edges and with none, so there is nothing for a circuit to keep. "
             "Choose another target or contrast prompt."
         )
-    return (metric - no_edges) / (all_on - no_edges)
+    return lambda metric: 1 + (metric - all_on) / gap
 
 
 def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None) -> Iterator[CircuitStep]:
@@ -69,8 +74,8 @@ def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None)
 
     intact = prompt.next_logits(full, heads)
     yield next(progress)
-    ends = metric(prompt.next_logits(0 * full, heads)).item(), metric(intact).item()
-    share(0.0, *ends)  # refuses a search that has nothing to find
+    no_edges = metric(prompt.next_logits(0 * full, heads)).item()
+    score = scorer(no_edges, metric(intact).item(), bool(prompt.contrast))
     yield next(progress)
 
     def loss(logits: Tensor) -> Tensor:
@@ -78,8 +83,7 @@ def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None)
         divergence = F.kl_div(
             logits.log_softmax(-1), intact.log_softmax(-1), reduction="sum", log_target=True
         )
-        miss = METRIC_WEIGHT * (share(metric(logits), *ends) - 1)
-        return divergence + F.smooth_l1_loss(miss, torch.zeros_like(miss))
+        return divergence + F.smooth_l1_loss(metric(logits), metric(intact))
 
     # Integrated gradients, by absolute value: ranking by sign would drop the heads that oppose the answer.
     importance = torch.zeros(n_edges)
@@ -111,7 +115,7 @@ def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None)
     ranking, curve = importance + best * (importance.max() + 1), []
     for size in sizes:
         logits = prompt.next_logits(matrix(_top(ranking, size)), heads)
-        curve.append((size, share(metric(logits).item(), *ends)))
+        curve.append((size, score(metric(logits).item())))
         yield next(progress)
     yield CircuitStep(1, Circuit(matrix(best), dict(curve)[edges], curve))
 

@@ -153,9 +153,15 @@ class Prompt:
     def kept(
         self, A: Gates, target: Token, against: Token | None = None, heads: Gates | None = None
     ) -> float:
-        """The share of the metric that A keeps: (A − no edges) / (all on − no edges)."""
+        """The share of the metric that A keeps: 1 + (A − all on) / gap, where gap = all on − no edges.
+
+        That is (A − no edges) / gap, except that without a contrast prompt the gap counts as at least 2.
+        """
         full = self.model.all_edges()
-        return circuit.share(*(self.measure(gates, target, against, heads) for gates in (A, 0 * full, full)))
+        metric, no_edges, all_on = (
+            self.measure(gates, target, against, heads) for gates in (A, 0 * full, full)
+        )
+        return circuit.scorer(no_edges, all_on, bool(self.contrast))(metric)
 
     @torch.no_grad()
     def attention(self, A: Gates, head: int, heads: Gates | None = None) -> Tensor:

@@ -48,7 +48,9 @@ def test_a_run_of_edits_equals_fresh_runs(model, setting):
         assert_close(logits, expected_next(prompt, A, heads))
 
 
-def test_an_edit_resumes_at_its_layer_and_a_repeat_costs_nothing(model):
+def test_an_edit_resumes_at_its_layer_and_a_repeat_costs_nothing(model, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # the counter does not know oneDNN's steps
+
     def operations(A):
         with FlopCounterMode(display=False) as counter:
             model.prompt(ids).next_logits(A)

@@ -49,7 +49,7 @@ def test_a_circuit_keeps_what_it_claims(model, setting):
         model.prompt(random_ids(10), random_ids(10) if setting == "contrast" else None),
         model.all_edges(),
     )
-    target = int((prompt.next_logits(full) - prompt.next_logits(0 * full).softmax(0) * 100).argmax())
+    target = int((prompt.next_logits(full) - prompt.next_logits(0 * full)).argmax())
     budget = int(full.sum()) // 2
     steps = list(prompt.circuit_steps(target, None, budget))
     circuit = steps[-1].circuit
@@ -57,20 +57,30 @@ def test_a_circuit_keeps_what_it_claims(model, setting):
     kept, none, whole = (
         prompt.metric(expected_next(prompt, A), target) for A in (circuit.matrix, 0 * full, full)
     )
-    assert circuit.score == pytest.approx((kept - none) / (whole - none), abs=1e-3)
+    gap = whole - none if setting == "contrast" else max(whole - none, 2)
+    assert circuit.score == pytest.approx(1 + (kept - whole) / gap, abs=1e-3)
     assert (
         circuit.score
         == prompt.kept(circuit.matrix, target)
         == dict(circuit.curve)[circuit.matrix.sum().item()]
     )
-    assert circuit.score == pytest.approx(1, abs=0.2)
+    assert abs(kept - whole) < 0.2 * abs(none - whole)
     assert torch.equal(circuit.matrix, (circuit.matrix * full).round())
     assert 0 < circuit.matrix.sum() <= budget
-    assert (circuit.curve[0], circuit.curve[-1]) == ((0, 0), (full.sum(), 1))
+    assert circuit.curve[0] == (0, pytest.approx(1 + (none - whole) / gap, abs=1e-3))
+    assert circuit.curve[-1] == (full.sum(), 1)
     progress = [step.done for step in steps]
     assert progress == sorted(progress)
     assert progress[-1] == 1
     assert all(step.circuit is None for step in steps[:-1])
+
+
+def test_a_chance_agreement_with_no_edges_does_not_blow_up_the_score(model):
+    prompt, full, half = model.prompt(random_ids(6)), model.all_edges(), model.preset("random")
+    gaps = prompt.next_logits(full).log_softmax(0) - prompt.next_logits(0 * full).log_softmax(0)
+    target = int(gaps.abs().argmin())
+    miss = prompt.measure(half, target) - prompt.measure(full, target)
+    assert abs(prompt.kept(half, target) - 1) == pytest.approx(abs(miss) / 2)
 
 
 def test_budgets_of_nothing_and_of_everything(model):
