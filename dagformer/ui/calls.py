@@ -13,7 +13,8 @@ import pydantic
 from dagformer.ui import sharing
 from dagformer.ui.chat import answers
 from dagformer.ui.lab import Lab
-from dagformer.ui.models.shelf import NotReady, out_of_memory
+from dagformer.ui.models.machine import out_of_memory
+from dagformer.ui.models.shelf import NotReady
 from dagformer.ui.routing import editing, files, panels, searches
 from dagformer.ui.scene import explain
 
@@ -57,7 +58,7 @@ def register(lab: Lab) -> None:
 
 
 def _endpoint(lab: Lab, function: Callable[..., Any]) -> Callable[..., Any]:
-    checked = partial(pydantic.validate_call(function, config={"arbitrary_types_allowed": True}), lab)
+    checked = partial(pydantic.validate_call(config={"arbitrary_types_allowed": True})(function), lab)
 
     def call(payload: str) -> str:
         try:

@@ -26,9 +26,8 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings) -> None:
     lab = Lab(settings)
-    if on_zero_gpu():  # it takes only the models that are on the GPU by launch
-        for thread in lab.open_models():
-            thread.join()
+    if on_zero_gpu():
+        lab.open_models()
 
     # The address changes with the files, so that a browser never mixes two releases.
     files = sorted(path for path in STATIC.rglob("*") if path.is_file())
@@ -46,7 +45,9 @@ def serve(settings: Settings) -> None:
             "routes": _routes(address),
             "middleware": [Middleware(RequestBodyLimitMiddleware, max_body_size=body_limit)],
         },
-        theme=gr.themes.Base(font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"]),
+        theme=gr.themes.Base(
+            font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"]
+        ),
         head=f"<style>{_joined('css/*.css')}</style>",
         favicon_path=STATIC / "logo.svg",
         footer_links=[],
@@ -80,6 +81,13 @@ def _page(lab: Lab, address: str) -> gr.Blocks:
     return page.queue(max_size=lab.settings.max_waiting)
 
 
+def _head(address: str) -> str:
+    """Naming every module here lets the browser fetch them all at once."""
+    modules = [file.relative_to(STATIC).as_posix() for file in STATIC.rglob("*.js")]
+    preloads = "".join(f'<link rel="modulepreload" href="{address}/{module}">' for module in modules)
+    return f"<style>{_joined('css/*.css')}</style>{preloads}"
+
+
 def _joined(pattern: str) -> str:
     return "".join(file.read_text("utf-8") for file in sorted(STATIC.glob(pattern)))
 
@@ -101,7 +109,7 @@ def download(settings: Settings) -> None:
     """Fetch every model on offer. It is enough that each tab has one, unless the deck needs another."""
     lab = Lab(settings)
     present = set()
-    for tab, offer in lab.offers.items():
+    for tab, offer in lab.plan().items():
         for candidate in offer.candidates:
             try:
                 hub.on_disk(candidate) or hub.download(candidate)

@@ -23,8 +23,7 @@ class ChatModel:
 
         self.name = candidate.name
         self.worker = Worker()
-        self.chat = self.worker.now(
-            HybridChat.from_pretrained,
+        self.chat = HybridChat.from_pretrained(
             folder,
             name=None if folder == Path(candidate.source) else candidate.source,
             probe=settings.probe,

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
+from dagformer.ui.models.machine import GB
 from dagformer.ui.settings import Settings
 
 Tab = Literal["routing", "chat"]
-GB = 10**9
 OVERHEAD = 2.5 * GB  # the libraries, the caches and one step's activations
 
 
@@ -86,10 +84,3 @@ def _unlisted(source: str) -> Candidate:
 
 def weight_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-
-
-def free_memory() -> int:
-    """In a container, the host's free memory is not ours: the control group's limit binds too."""
-    files = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-    limits = [file.read_text().strip() for file in files if file.exists()]
-    return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdigit())])

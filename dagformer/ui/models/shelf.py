@@ -9,12 +9,13 @@ from typing import Any, Generic, Literal, TypeVar
 
 from dagformer.ui.models import hub
 from dagformer.ui.models.catalog import Candidate, Offer
+from dagformer.ui.models.machine import out_of_memory
 
 Loaded = TypeVar("Loaded")
 log = logging.getLogger(__name__)
 
-HUB_PATIENCE = 3  # seconds of a silent hub, after which a model on disk takes over
-_building = threading.Lock()  # transformers changes torch's global state while it builds a model
+HUB_PATIENCE = 2  # seconds of a silent hub, after which a model on disk takes over
+BUILDING = threading.Lock()  # transformers changes torch's global state while it builds a model
 
 
 class NotReady(Exception):
@@ -30,16 +31,17 @@ class Slot(Generic[Loaded]):
         self.loaded: Loaded | None = None
         self._started = threading.Lock()
 
-    def start(self) -> None:
+    def start(self, here: bool = False) -> None:
         if self._started.acquire(blocking=False):
             self.state = "asking"
-            threading.Thread(target=self._fill, daemon=True).start()
+            thread = threading.Thread(target=self._fill, daemon=True)
+            thread.run() if here else thread.start()
 
     def _fill(self) -> None:
         try:
             folder = hub.on_disk(self.candidate) or hub.download(self.candidate, self._downloaded)
             self.state = "loading"
-            with _building:
+            with BUILDING:
                 self.loaded = self._load(self.candidate, folder)
             self.state = "ready"
             log.info("%s is ready.", self.candidate.title)
@@ -59,15 +61,27 @@ class Slot(Generic[Loaded]):
 
 
 class Shelf(Generic[Loaded]):
-    def __init__(self, offer: Offer, load: Callable[[Candidate, Path], Loaded]) -> None:
-        self.slots = [Slot(candidate, load) for candidate in offer.candidates]
-        self.opening = self.slots[0]
-        self.notice = offer.left_out
+    def __init__(self, load: Callable[[Candidate, Path], Loaded]) -> None:
+        self._load = load
+        self.slots: list[Slot[Loaded]] = []
+        self._opening: Slot[Loaded] | None = None
+        self.notice = ""
+
+    def stock(self, offer: Offer) -> None:
+        self.slots = [Slot(candidate, self._load) for candidate in offer.candidates]
+        self._opening, self.notice = self.slots[0], offer.left_out
+
+    @property
+    def opening(self) -> Slot[Loaded]:
+        """The model that the tab opens on."""
+        if self._opening is None:
+            raise NotReady("The server is starting.")
+        return self._opening
 
     def open(self) -> None:
         """Load the first model that can be loaded. Returns once one is ready or all have failed."""
         for slot, spare in zip(self.slots, [*self.slots[1:], None], strict=True):
-            self.opening = slot
+            self._opening = slot
             slot.start()
             deadline = time.monotonic() + HUB_PATIENCE if spare and hub.on_disk(spare.candidate) else None
             while slot.state not in ("ready", "failed"):
@@ -83,7 +97,8 @@ class Shelf(Generic[Loaded]):
 
     def get(self, name: str | None) -> Loaded:
         """The named model, or the one that the tab opens on. Asking for a model starts its load."""
-        slot = self.opening if name is None else next((s for s in self.slots if s.name == name), None)
+        wanted = self.opening.name if name is None or not self.slots else name
+        slot = next((each for each in self.slots if each.name == wanted), None)
         if slot is None:
             offered = " and ".join(each.name for each in self.slots)
             raise ValueError(f"This was made for {name}, but this server offers {offered}.")
@@ -100,9 +115,3 @@ class Shelf(Generic[Loaded]):
             for s in self.slots
         ]
         return {"models": models, "opening": self.opening.name, "notice": self.notice}
-
-
-def out_of_memory(error: Exception) -> bool:
-    """Torch reports it as a RuntimeError, in other words for each device."""
-    words = str(error).lower()
-    return isinstance(error, MemoryError) or "out of memory" in words or "allocate memory" in words

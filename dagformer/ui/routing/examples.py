@@ -27,24 +27,24 @@ EXAMPLES = [
     ),
     Example(
         "A repeated phrase",
-        "The password is purple monkey dishes. Again, the password is purple monkey",
-        "The password is purple monkey pants. Again, the password is purple monkey",
+        "Ann likes tea. Bob likes milk. Ann likes tea. Bob likes",
+        "Ann likes milk. Bob likes tea. Ann likes milk. Bob likes",
         (
-            "The password is green tiger windows. Again, the password is green tiger"
-            " | The password is green tiger apples. Again, the password is green tiger",
-            "The code is silver river horses. Again, the code is silver river"
-            " | The code is silver river candles. Again, the code is silver river",
+            "Tom wants rice. Sue wants fish. Tom wants rice. Sue wants"
+            " | Tom wants fish. Sue wants rice. Tom wants fish. Sue wants",
+            "Max plays golf. Kim plays chess. Max plays golf. Kim plays"
+            " | Max plays chess. Kim plays golf. Max plays chess. Kim plays",
         ),
     ),
     Example(
         "A fact",
-        "The capital of Italy is Rome. The capital of France is",
-        "The capital of Italy is Rome. The capital of Spain is",
+        "Rome is in Italy. Berlin is in Germany. Paris is in",
+        "Rome is in Italy. Berlin is in Germany. Madrid is in",
         (
-            "The capital of Italy is Rome. The capital of Japan is"
-            " | The capital of Italy is Rome. The capital of Russia is",
-            "The capital of Italy is Rome. The capital of Germany is"
-            " | The capital of Italy is Rome. The capital of Greece is",
+            "Rome is in Italy. Berlin is in Germany. Tokyo is in"
+            " | Rome is in Italy. Berlin is in Germany. Moscow is in",
+            "Rome is in Italy. Berlin is in Germany. Athens is in"
+            " | Rome is in Italy. Berlin is in Germany. Warsaw is in",
         ),
     ),
     Example(

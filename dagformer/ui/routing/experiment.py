@@ -1,6 +1,7 @@
 """A scene bound to its model. Building one checks the scene; the methods run the model."""
 
 import time
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ from dagformer.ui.scene import RoutingScene
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from dagformer import DAGFormer
+    from dagformer import DAGFormer, FlipStep
 
+MAX_CUTS = 512
 STEADY_BARS = 5  # the intact model's favourites, which keep their places
 RISING_BARS = 2  # the routed model's favourites, added where they are not among those
 
@@ -71,6 +73,21 @@ class Experiment:
 
     def metric(self, logits: "Tensor") -> float:
         return self.prompt.metric(logits, *self.goal)
+
+    def flip_steps(self) -> Iterator["FlipStep"]:
+        """The button promises the rival in first place. Failing that, it may just pass the target."""
+        import torch
+
+        from dagformer import flip
+
+        target, against = self.goal
+        if against is None:
+            raise ValueError("Choose a rival token first: click its bar.")
+        objective = lambda l: l.index_fill(0, torch.tensor([against]), -1e9).max() - l[against]  # noqa
+        for step in flip.search(self.prompt, objective, torch.from_numpy(self.gates), MAX_CUTS, self.heads):
+            yield step
+        if not step.flipped:
+            yield from self.prompt.flip_steps(target, against, self.gates, MAX_CUTS, heads=self.heads)
 
     def outcome(self) -> dict[str, Any]:
         """All that the page shows for this scene."""

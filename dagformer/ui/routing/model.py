@@ -24,8 +24,7 @@ class RoutingModel:
     def __init__(self, candidate: Candidate, folder: Path, device: str, settings: Settings) -> None:
         self.name, self.revision = candidate.name, candidate.revision
         self.worker = Worker()
-        self.stock: DAGFormer = self.worker.now(
-            dagformer.DAGFormer.from_pretrained,
+        self.stock: DAGFormer = dagformer.DAGFormer.from_pretrained(
             folder,
             device=device,
             max_tokens=settings.max_prompt_tokens,

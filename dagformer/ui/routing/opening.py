@@ -10,7 +10,6 @@ import dagformer
 from dagformer.ui.models.worker import Worker
 from dagformer.ui.routing.experiment import Experiment
 
-MAX_CUTS = 512
 PATIENCE = 5  # seconds that the search gets before a preset stands in
 
 
@@ -43,8 +42,7 @@ class Opening:
             self.preset = next(
                 (name for name in dagformer.PRESETS if worker.step(self._changes_top, name)), None
             )
-            target, against = worker.step(lambda: experiment.goal)
-            *_, last = worker.steps(experiment.prompt.flip_steps(target, against, max_cuts=MAX_CUTS))
+            *_, last = worker.steps(experiment.flip_steps())
             if last.flipped:
                 self.cuts = last.cuts
         self.searching = False

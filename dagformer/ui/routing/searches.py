@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from dagformer.ui.lab import Lab
-from dagformer.ui.routing.experiment import Experiment
+from dagformer.ui.routing.experiment import MAX_CUTS, Experiment
 from dagformer.ui.routing.model import RoutingModel
-from dagformer.ui.routing.opening import MAX_CUTS
 from dagformer.ui.scene import RoutingScene
 
 MAX_UNSEEN = 20
@@ -27,12 +26,8 @@ def flip(lab: Lab, scene: RoutingScene, stand_in: bool = False) -> Iterator[dict
             yield {"preset": model.opening.preset}
             return
 
-    target, against = model.worker.now(lambda: experiment.goal)
-    if against is None:
-        raise ValueError("Choose a rival token first: click its bar.")
-    search = experiment.prompt.flip_steps(target, against, experiment.gates, MAX_CUTS, heads=experiment.heads)
-    for step in model.worker.steps(search):
-        yield {"tried": len(step.cuts), "metric": step.metric}
+    for step in model.worker.steps(experiment.flip_steps()):
+        yield {"tried": len(step.cuts)}
     yield {"cuts": step.cuts} if step.flipped else {"limit": MAX_CUTS}
 
 

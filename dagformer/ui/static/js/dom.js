@@ -12,7 +12,7 @@ export function h(tag, properties = {}, ...children) {
 export const fill = (element, ...children) => element.replaceChildren(...children.flat().filter(Boolean));
 
 export function icon(name) {
-  return h("span", { innerHTML: `<svg><use href="#i-${name}"/></svg>` }).firstChild;
+  return document.createRange().createContextualFragment(`<svg><use href="#i-${name}"/></svg>`);
 }
 
 export const colour = (name) => getComputedStyle($("#masthead")).getPropertyValue(`--${name}`).trim();

@@ -44,6 +44,7 @@ function draw() {
     button.tabIndex = cell === chosen ? 0 : -1;
     if (focused && cell === chosen) button.focus({ preventScroll: true });
   }
+  grid.classList.toggle("sparse", grid.querySelectorAll(".cut").length > cells.length / 3);
   labels.forEach((buttons, axis) =>
     buttons.forEach((button, head) => {
       const node = corner()[axis] + head;

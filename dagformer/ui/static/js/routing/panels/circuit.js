@@ -69,15 +69,15 @@ function graphFigure(edges, hue) {
       dots(nodes, {
         mode: "markers+text",
         text: nodes.map((node, rank) => (rank < NAMED ? `<b>${nodeName(node)}</b>` : "")),
-        textposition: "top center",
-        textfont: { color: colour("ink") },
+        textposition: "middle right",
+        textfont: { color: colour("ink"), shadow: "auto" },
         cliponaxis: false,
         hovertext: nodes.map((node) => `${nodeName(node)}: ${count(degrees.get(node), "edge")}`),
         hoverinfo: "text",
-        marker: { size: nodes.map((node) => 5 + 3 * Math.sqrt(degrees.get(node))), color: colour(hue), opacity: 1, line: { color: colour("card"), width: 1.5 } },
+        marker: { size: nodes.map((node) => 5 + 2.5 * Math.sqrt(degrees.get(node))), color: colour(hue), opacity: 1, line: { color: colour("card"), width: 1.5 } },
       }),
     ],
-    layout: { xaxis: axis("layer", { ...bare, dtick: 1, range: [-0.4, layers - 0.6] }), yaxis: axis("head", { ...bare, range: [heads - 0.5, -0.8] }) },
+    layout: { xaxis: axis("layer", { ...bare, dtick: 1, range: [-0.4, layers - 0.2] }), yaxis: axis("head", { ...bare, range: [heads - 0.5, -0.8] }) },
   };
 }
 

@@ -1,0 +1,15 @@
+"""Run the benchmarks, each in a process of its own: `python -m benchmarks [NAME ...]`."""
+
+import subprocess
+import sys
+
+from benchmarks.measure import arithmetic_rate, bandwidth
+
+ALL = ["routing", "searches", "chat", "training", "page"]
+
+print(
+    f"Memory bandwidth {bandwidth() / 1e9:.0f} GB/s; float32 arithmetic {arithmetic_rate() / 1e9:.0f} GFLOP/s."
+)
+for name in sys.argv[1:] or ALL:
+    print(f"\n## {name}\n\n| work | ours | beside | ratio | limit |\n|---|---|---|---|---|", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
