@@ -19,7 +19,7 @@ from .metric import Objective
 if TYPE_CHECKING:
     from .prompt import Prompt
 
-FITTING_STEPS = 60  # without a contrast prompt, from all on
+FITTING_STEPS = 80  # without a contrast prompt, from all on
 RANKING_STEPS = 5  # with one, integrated gradients find most of the circuit...
 POLISHING_STEPS = 20  # ...and a short fit finishes it
 # Without a contrast prompt, the model with no edges babbles, and its metric may land by chance beside the

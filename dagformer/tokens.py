@@ -13,7 +13,7 @@ from .graph import quote
 
 Token = str | int
 
-_BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
+_BYTE_OF = {letter: bytes([byte]) for byte, letter in bytes_to_unicode().items()}
 
 
 class Tokens:
@@ -70,7 +70,9 @@ class Tokens:
         if token in self._added:
             return self._added[token].encode()
         letters = None if self.tokenizer is None else self.tokenizer.convert_ids_to_tokens(token)
-        return bytes(_BYTE_OF[letter] for letter in letters) if letters else f"<{token}>".encode()
+        if not letters:
+            return f"<{token}>".encode()
+        return b"".join(_BYTE_OF.get(letter) or letter.encode() for letter in letters)
 
     def _split(self, text: str) -> list[int]:
         if self.tokenizer is None:

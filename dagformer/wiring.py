@@ -16,7 +16,6 @@ import torch
 from torch import Tensor
 
 from .graph import Gates, Graph
-from .ops import precise
 
 Array = TypeVar("Array", Tensor, np.ndarray)
 
@@ -49,7 +48,7 @@ class Wiring:
         # Shortcuts would lose the gradient of the gates that they skip.
         self._full = self._tracked(A)
         if self._full is None and len(self.gates) > 1:
-            self._full = torch.from_numpy(self.gates).to(like.device)
+            self._full = self._wide(torch.from_numpy(self.gates))
         self._tracked_heads = self._tracked(heads)
         self._mixes: dict[int, Mix] = {}
 
@@ -78,7 +77,7 @@ class Wiring:
 
     def _every_term(self, layer: int, A: Tensor) -> Mix:
         n_heads, nodes = self.graph.n_heads, self.graph.nodes_of(layer)
-        gates = self._weights(precise(A).reshape(-1, *A.shape[-2:])[:, : nodes.start, nodes].mT)
+        gates = self._weights(A.reshape(-1, *A.shape[-2:])[:, : nodes.start, nodes].mT)
         blocks = enumerate(gates.to(self.like.dtype).split(n_heads, -1))
         return Mix(n_heads, None, False, [Term(source, range(n_heads), block) for source, block in blocks])
 
@@ -118,8 +117,11 @@ class Wiring:
 
     def _tracked(self, gates: Gates | None) -> Tensor | None:
         if isinstance(gates, Tensor) and gates.requires_grad and torch.is_grad_enabled():
-            return gates.to(self.like.device)
+            return self._wide(gates)
         return None
+
+    def _wide(self, gates: Tensor) -> Tensor:
+        return gates.to(self.like.device, torch.promote_types(self.like.dtype, torch.float32))
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(np.array(array, order="C"))
