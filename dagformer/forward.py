@@ -57,7 +57,7 @@ class Pass:
     norm: InputNorm
     wiring: Wiring
     real: Tensor | None = None  # [batch, seq] bool: False on padding
-    last_only: bool = False  # the last layer works on the last position alone
+    next_only: bool = False  # only the next token is wanted, and no gradient for the weights
     past: list[list[KeysValues]] = field(default_factory=list)  # [chunk][layer]
 
     def split(self, ids: Tensor) -> tuple[Tensor, ...]:
@@ -104,7 +104,7 @@ class Chunk:
         contrast: Sequence[State] = (),
     ) -> None:
         self.architecture, self.norm, self.wiring = within.architecture, within.norm, within.wiring
-        self.last_only, self.past, self.contrast = within.last_only, past, contrast
+        self.next_only, self.past, self.contrast = within.next_only, past, contrast
         self.states = list(known)
         self._outs: dict[tuple[int, range], Tensor] = {}
 
@@ -133,7 +133,7 @@ class Chunk:
         trunk, all_heads = (
             self.states[-1][:2] if layer else (self.embedding, torch.zeros_like(self.embedding))
         )
-        if self.last_only and layer == self.wiring.graph.n_layers - 1:
+        if self.next_only and layer == self.wiring.graph.n_layers - 1:
             q, mask, trunk, all_heads = q[:, -1:], mask[..., -1:, :], trunk[:, -1:], all_heads[:, -1:]
 
         q, keys, values = (part.transpose(1, 2) for part in (q, keys, values))
@@ -186,18 +186,23 @@ class Chunk:
             z = state.scaled_z - self.contrast[layer].scaled_z if self.contrast else state.scaled_z
             span = slice(heads.start, heads.stop)
             weight = rearrange(self.architecture.output_weight(layer), "w (h d) -> h d w", d=z.shape[-1])
-            outs = (rearrange(z, "b t h d -> h (b t) d")[span] @ weight[span]).unflatten(1, z.shape[:2])
+            outs = rearrange(z, "b t h d -> h (b t) d")[span] @ weight[span]
             if state.norm:
-                outs = outs * state.norm[1]
+                outs *= self._weight(state.norm[1])
+            outs = outs.unflatten(1, z.shape[:2])
             self._outs[layer, heads] = self.norm.before_gates(outs, self._nodes(layer)[span])
         return self._outs[layer, heads]
+
+    def _weight(self, weight: Tensor) -> Tensor:
+        """Autograd would keep every head's input and output for a weight's gradient, wanted or not."""
+        return weight.detach() if self.next_only else weight
 
     def _nodes(self, layer: int) -> range:
         return range(self.wiring.graph.n_nodes)[self.wiring.graph.nodes_of(layer)]
 
     def _project(self, x: Tensor, odd_heads: Tensor | None, projection: Affine) -> Tensor:
         """Inputs [input, batch, seq, width] through each head's rows, to [batch, seq, head, dim]."""
-        weight, bias = projection
+        weight, bias = self._weight(projection[0]), projection[1]
         n_heads = self.wiring.graph.n_heads
 
         def each(x: Tensor, rows: Tensor) -> Tensor:

@@ -131,7 +131,7 @@ class DAGFormer(nn.Module):
         """A pass over a batch whose real tokens are `real`, or else to the next token of one prompt."""
         like, batch = self.stock.get_input_embeddings().weight, 1 if real is None else len(real)
         wiring = Wiring(self.graph, A, heads, self.input_norm_name, like, batch)
-        return Pass(self.architecture, self.input_norm, wiring, real, last_only=real is None)
+        return Pass(self.architecture, self.input_norm, wiring, real, next_only=real is None)
 
     @torch.no_grad()
     def fingerprint(self) -> str:
