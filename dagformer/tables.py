@@ -17,6 +17,7 @@ Rows = dict[int, list[str]]  # line number -> cells
 
 GATE_COLUMNS = ("gate", "weight", "value")
 COMMENTS = ("# ", "```")  # a bare # may start a spreadsheet's #REF!, which must not be skipped
+MAX_LINE = 2**17
 OUTPUT = "output"  # as a target: the row gives the gate of the source head itself
 
 
@@ -44,7 +45,7 @@ def format_edges(graph: Graph, gates: np.ndarray, heads: np.ndarray | None) -> l
 
 
 def parse_table(graph: Graph, text: str) -> Table:
-    rows = _rows(text)
+    rows = _rows(text, limit=2 * graph.n_nodes**2)
     for line, cells in rows.items():
         header = [cell.lower() for cell in cells]
         if "source" in header and "target" in header:
@@ -52,10 +53,14 @@ def parse_table(graph: Graph, text: str) -> Table:
     return Table(_grid(graph, rows))
 
 
-def _rows(text: str) -> Rows:
+def _rows(text: str, limit: int) -> Rows:
     """The rows that hold something and are not comments."""
     text = unicodedata.normalize("NFKC", text)  # full-width digits, no-break spaces
     lines = [line for line in text.splitlines() if line.strip() and not line.lstrip('"').startswith(COMMENTS)]
+    if max(map(len, lines), default=0) > MAX_LINE:
+        raise ValueError(
+            f"The table has a line of over {MAX_LINE:,} characters. Put each row on its own line."
+        )
     # Commas come after tabs and semicolons, beside which they are decimal commas.
     found = {mark: sum(mark in line for line in lines) for mark in "\t;|, "}
     delimiter = next(
@@ -68,6 +73,8 @@ def _rows(text: str) -> Rows:
             cells = [cell.strip() for cell in row]
             if any(cells) and not next(filter(None, cells)).startswith(COMMENTS):
                 rows[reader.line_num] = cells
+            if len(rows) > limit:
+                raise ValueError(f"The table has over {limit:,} rows, far more than this model has edges.")
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num} is not part of a table: {error}") from error
     return rows

@@ -145,6 +145,8 @@ def test_edges_without_gates_need_an_answer(gpt2, read):
         ("source,target,gate\n#REF!,9.9,1\n8.6,9.9,1\n", 'Line 2: "#REF!" is not a head'),
         ("source,target,gate\n8.6,15.9,1\n", "no layer 15"),
         pytest.param(("0," * 144 + "0\n") * 145, "145 × 145.*144 × 144", id="one too large"),
+        pytest.param("1\n" * 50_000, "over 41,472 rows", id="endless"),
+        pytest.param("1," * 10**5, "its own line", id="one line"),
         pytest.param(("0," * 143 + "0\n") * 100, "100 × 144.*144 × 144", id="cut short"),
     ],
 )
