@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: run test check bench
+.PHONY: run test check bench space
 
 run: .venv/app
 	$(BIN)/python app.py --browser $(ARGS)
@@ -17,6 +17,10 @@ check: .venv/tests
 
 bench: .venv/peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+space: .venv/app
+	$(if $(SPACE),,$(error Name the Space: make space SPACE=your-name/dagformer-lab))
+	folder=$$(mktemp -d) && git archive HEAD | tar -x -C $$folder && $(BIN)/hf upload $(SPACE) $$folder . --repo-type space
 
 # Each file under .venv marks one set of packages as installed, at the tested versions.
 .venv/app: requirements.txt constraints.txt

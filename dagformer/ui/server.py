@@ -45,10 +45,8 @@ def serve(settings: Settings) -> None:
             "routes": _routes(address),
             "middleware": [Middleware(RequestBodyLimitMiddleware, max_body_size=body_limit)],
         },
-        theme=gr.themes.Base(
-            font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"]
-        ),
-        head=f"<style>{_joined('css/*.css')}</style>",
+        theme=gr.themes.Base(font=gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700))),
+        head=_head(address),
         favicon_path=STATIC / "logo.svg",
         footer_links=[],
         max_threads=calls.THREADS,

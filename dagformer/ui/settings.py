@@ -54,6 +54,8 @@ class Settings:
     def __post_init__(self) -> None:
         if bool(self.handoff_url) != bool(self.handoff_model):
             raise ValueError("--handoff-url and --handoff-model go together.")
+        if self.probe and not (self.chat_model or self.small):
+            raise ValueError("A probe belongs to one model: name it with --chat-model.")
         for option, url in ("--handoff-url", self.handoff_url), ("--public-url", self.public_url):
             if url and not url.startswith(("http://", "https://")):
                 raise ValueError(f"{option} must start with http:// or https://.")

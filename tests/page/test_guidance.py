@@ -89,7 +89,7 @@ def test_the_circuit_keeps_what_the_page_claims(page, gpt2, tmp_path):
     A = matrix_on(page, gpt2, tmp_path)
     kept, none, full = (reference(gpt2, gates, CONTRAST) for gates in (A, 0 * A, gpt2.all_edges()))
     kept, none, full = (logits[MARY] - logits[JOHN] for logits in (kept, none, full))
-    assert claimed == pytest.approx((kept - none) / (full - none), abs=0.006)
+    assert claimed == pytest.approx(float((kept - none) / (full - none)), abs=0.006)
     assert 0.8 <= claimed <= 1.2
 
 
@@ -98,7 +98,7 @@ def test_a_contrast_prompt_must_match_in_length(page, gpt2):
     page.click("[data-panel=setup]")
     page.fill("#contrast", "Too short")
     page.press("#contrast", "Enter")
-    expect(page.locator("#toast")).to_contain_text("15 tokens and the contrast prompt has 3")
+    expect(page.locator("#toast")).to_contain_text("15 tokens and the contrast has 3")
     page.fill("#contrast", CONTRAST)
     page.press("#contrast", "Enter")
     expect(page.locator("#contrast-chips")).to_be_visible()

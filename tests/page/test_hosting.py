@@ -30,6 +30,12 @@ def hub_cache(fetched, tmp_path):
     return {"HF_HUB_CACHE": str(tmp_path)}
 
 
+def frame_of(page):
+    frame = page.wait_for_selector("iframe").content_frame()
+    bars(frame)
+    return frame
+
+
 def test_the_readme_describes_a_space():
     card = SpaceCard.load(ROOT / "README.md").data
     assert (card.sdk, card.python_version) == ("gradio", "3.12")
@@ -52,8 +58,8 @@ def test_on_a_cpu_space_in_its_frame(visit, hub_cache, gpt2, tmp_path):
         assert "Gemma-4 E2B needs 9.3 GB" in space.call("status")["chat"]["notice"]
 
         link = space.call("link", scene={"routing": {"cut": "8.6 -> 9.9"}}, page="")["url"]
-        page = visit(f"http://localhost:{host.server_port}/{link}", None)
-        frame = until(lambda: page.wait_for_timeout(50) or page.frames[1:])[0]
+        page = visit(f"{host.url}/{link}", None)
+        frame = frame_of(page)
         expect(frame.locator("#summary")).to_contain_text("1 edge cut")
         why = "This is GPT-2. OLMo-2 1B could not be opened: the hub refused it (HTTP 403)."
         expect(frame.locator("#routing .notice")).to_have_text(why)
@@ -61,7 +67,7 @@ def test_on_a_cpu_space_in_its_frame(visit, hub_cache, gpt2, tmp_path):
         cut(frame, "10.7 -> 11.10")
 
         page.reload()  # the link arrives again, and must not undo the second cut
-        frame = until(lambda: page.wait_for_timeout(50) or page.frames[1:])[0]
+        frame = frame_of(page)
         A = gpt2.all_edges() - gpt2.edges("8.6 -> 9.9, 10.7 -> 11.10")
         assert_shows(frame, gpt2.prompt(KNOWN_PROMPT), A)
         frame.click("[data-panel=files]")
@@ -73,8 +79,11 @@ def test_on_a_cpu_space_in_its_frame(visit, hub_cache, gpt2, tmp_path):
 
 
 def test_on_zero_gpu_each_answer_is_one_forked_call(visit, tiny):
-    with App(*tiny.options, command=SPACE, env={"SPACES_ZERO_GPU": "true"}) as space:
-        page = visit(space.url)
+    with (
+        App(*tiny.options, command=SPACE, env={"SPACES_ZERO_GPU": "true"}) as space,
+        serving(Host, space.url) as host,
+    ):
+        page = frame_of(visit(f"http://localhost:{host.server_port}", None))  # another site altogether
         cut(page, "0.0 -> 1.0")
         page.click("#chat-tab")
         ask(page, " ")
@@ -90,10 +99,12 @@ def test_on_zero_gpu_each_answer_is_one_forked_call(visit, tiny):
 
 
 def test_a_silent_hub_does_not_hold_up_a_cached_model(hub_cache, tiny):
-    with serving(Outside, "stalls") as hub:
-        with App("--chat-model", tiny.gemma, env={**hub_cache, "HF_ENDPOINT": hub.url}) as app:
-            until(lambda: "state" in app.call("prepare", scene={"routing": {}}))
-            assert app.call("status")["routing"]["notice"] == "The hub did not answer for OLMo-2 1B."
+    with (
+        serving(Outside, "stalls") as hub,
+        App("--chat-model", tiny.gemma, env={**hub_cache, "HF_ENDPOINT": hub.url}) as app,
+    ):
+        until(lambda: "state" in app.call("prepare", scene={"routing": {}}))
+        assert app.call("status")["routing"]["notice"] == "The hub did not answer for OLMo-2 1B."
 
 
 def test_a_broken_or_oversized_model_leaves_the_other_tab_working(visit, tiny, tmp_path):
@@ -110,9 +121,8 @@ def test_a_broken_or_oversized_model_leaves_the_other_tab_working(visit, tiny, t
     huge = shutil.copytree(tiny.gemma, tmp_path / "huge")
     os.truncate(next(huge.glob("*.safetensors")), 2 * MEMORY_LIMIT)  # sparse: it takes no room on disk
     with App(*tiny.options, "--chat-model", huge, command=SPACE) as app:
-        page = visit(app.url)
-        page.click("#chat-tab")
-        expect(page.locator("#chat .loading")).to_contain_text("needs 32.0 GB of memory")
+        assert "needs 32.0 GB of memory" in app.settle().call("prepare", scene={"chat": {}})["error"]
+        assert app.call("outcome", scene={"prompt": "Still here"})["bars"]
 
 
 def test_a_restart_keeps_the_work_and_a_password_keeps_others_out(visit, tiny):

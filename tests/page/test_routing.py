@@ -52,7 +52,7 @@ def test_the_first_suggestion_moves_the_bars_by_what_was_measured(page, gpt2, pr
         text.replace("−", "-") for text in row.locator("th, td").all_inner_texts()[:3]
     )
     slope = (prompt.influence(gpt2.all_edges(), MARY, JOHN) * gpt2.edges(edge)).sum()
-    assert float(estimated) == pytest.approx(-slope, abs=0.006)
+    assert float(estimated) == pytest.approx(-slope.item(), abs=0.006)
     assert float(measured) == pytest.approx(prompt.effect(gpt2.all_edges(), edge, MARY, JOHN), abs=0.006)
     before = bars(page)[MARY]
     row.get_by_text("Cut").click()

@@ -33,21 +33,19 @@ class Endpoint:
         """Pieces of its answer, each with whether the answer is now whole."""
         self._count(visitor)
         settings = self._settings
-        reason = None
+        reason, pieces = None, 0
         try:
             # With no key the client would send the operator's Hugging Face token.
             with InferenceClient(
                 base_url=settings.handoff_url, api_key=self._key or "none", timeout=settings.handoff_timeout
             ) as client:
-                for chunk in client.chat_completion(
-                    list(messages),
-                    model=settings.handoff_model,
-                    max_tokens=settings.max_new_tokens,
-                    stream=True,
-                ):
-                    for choice in chunk.choices or []:
-                        reason = choice.finish_reason or reason
-                        yield (choice.delta and choice.delta.content) or "", reason == "stop"
+                chunks = client.chat_completion(list(messages), model=settings.handoff_model, stream=True)
+                for choice in (choice for chunk in chunks for choice in chunk.choices or []):
+                    text = (choice.delta and choice.delta.content) or ""
+                    reason, pieces = choice.finish_reason or reason, pieces + bool(text)
+                    yield text, reason == "stop"
+                    if pieces >= settings.max_new_tokens:  # servers disagree on what to call this option
+                        return
         except Exception as error:
             # What the endpoint says may quote the key or the conversation, so only its kind is passed on.
             log.warning("The handoff failed: %s", type(error).__name__)
@@ -72,4 +70,4 @@ def _what_happened(error: Exception) -> str:
     kind = type(error).__name__
     if "Timeout" in kind:
         return "did not answer in time"
-    return "could not be reached" if "Connect" in kind else "broke off its answer"
+    return "could not be reached" if "Connect" in kind or "Offline" in kind else "broke off its answer"

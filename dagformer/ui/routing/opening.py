@@ -1,8 +1,8 @@
 """The first example's flip, searched at start-up so that the first button answers at once."""
 
+import logging
 import threading
 import time
-from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +10,7 @@ import dagformer
 from dagformer.ui.models.worker import Worker
 from dagformer.ui.routing.experiment import Experiment
 
+log = logging.getLogger(__name__)
 PATIENCE = 5  # seconds that the search gets before a preset stands in
 
 
@@ -38,14 +39,17 @@ class Opening:
 
     def _search(self) -> None:
         experiment, worker = self._experiment, self._worker
-        with suppress(RuntimeError):  # the worker refuses new steps once the server is stopping
+        try:
             self.preset = next(
                 (name for name in dagformer.PRESETS if worker.step(self._changes_top, name)), None
             )
             *_, last = worker.steps(experiment.flip_steps())
             if last.flipped:
                 self.cuts = last.cuts
-        self.searching = False
+        except RuntimeError as error:  # out of memory, or the server is stopping
+            log.debug("The opening search ended early: %s", error)
+        finally:
+            self.searching = False
 
     def _changes_top(self, preset: str) -> bool:
         experiment = self._experiment

@@ -12,7 +12,7 @@ export function h(tag, properties = {}, ...children) {
 export const fill = (element, ...children) => element.replaceChildren(...children.flat().filter(Boolean));
 
 export function icon(name) {
-  return document.createRange().createContextualFragment(`<svg><use href="#i-${name}"/></svg>`);
+  return document.createRange().createContextualFragment(`<svg aria-hidden="true"><use href="#i-${name}"/></svg>`);
 }
 
 export const colour = (name) => getComputedStyle($("#masthead")).getPropertyValue(`--${name}`).trim();

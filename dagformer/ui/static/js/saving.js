@@ -1,5 +1,6 @@
 // The visitor's work, kept in their browser. Each window has its own; a new one starts from the latest.
-import { currentScene, openScene } from "./scenes.js";
+import { packScene } from "./packing.js";
+import { openScene } from "./scenes.js";
 import { complain, toast } from "./shell.js";
 import { set, state, watch } from "./store.js";
 import { aborted, throttled } from "./timing.js";
@@ -7,20 +8,31 @@ import { aborted, throttled } from "./timing.js";
 const KEY = "dagformer-lab, version 1";
 const TABS = ["routing", "chat"];
 let open = {}; // by tab, the model
+const onScreen = {}; // by tab, the packed scene
 let warned = false;
 
-async function save() {
+// Packing takes a moment that a closing page does not have, so it is done at each change.
+async function take(tab) {
+  const scene = state[tab];
+  const packed = await packScene(scene);
+  if (state[tab] === scene) onScreen[tab] = packed;
+}
+
+function save() {
   const { tab, deck, served, slide, backstage } = state;
-  const scenes = structuredClone(state.parked);
-  for (const each of TABS.filter((name) => state[name])) {
-    open[each] = state[each].model;
-    scenes[each][open[each]] = (await currentScene(each))[each];
+  const scenes = { ...state.parked };
+  for (const [each, scene] of Object.entries(onScreen)) {
+    open[each] = scene.model;
+    scenes[each] = { ...scenes[each], [scene.model]: scene };
   }
   const text = JSON.stringify({ tab, deck, served, slide, backstage, open, scenes });
   try {
     sessionStorage[KEY] = localStorage[KEY] = text;
   } catch {
-    if (!warned) toast("This browser will not keep your work over a reload. Save it with Share or Talk.", { problem: true });
+    // Storage is full, or closed to pages in frames. Say so once there is something to lose.
+    if (warned || !(state.past.length || state.chat?.turns.length)) return;
+    const advice = parent === window ? "" : `, or open ${location.origin} itself`;
+    toast(`This browser will not let the page keep your work over a reload. Save it with Share${advice}.`);
     warned = true;
   }
 }
@@ -52,6 +64,7 @@ export function restore() {
     open = saved.open;
     set({ tab, deck, served, slide, backstage, parked: scenes });
   }
+  for (const tab of TABS) watch(() => state[tab] && [state[tab]], () => take(tab));
   watch(() => [state.tab, state.routing, state.chat, state.deck, state.slide], throttled(save, 150));
   addEventListener("pagehide", save);
   return Object.fromEntries(TABS.map((tab) => [tab, reopen(tab)]));

@@ -3,6 +3,7 @@ import { $, $$, fill, h } from "./dom.js";
 import { set, state, watch } from "./store.js";
 import { aborted } from "./timing.js";
 
+document.documentElement.classList.toggle("framed", parent !== window);
 $("#logo").src = new URL("../logo.svg", import.meta.url);
 
 for (const button of $$("[role=tab]")) button.onclick = () => set({ tab: button.dataset.tab });

@@ -62,13 +62,14 @@ export async function ask(earlier, question) {
       if (html !== null) drafts.set(`${index}:local`, html);
       turn = { ...turn, [part]: turn[part] + text, confidence, finished, tokens: [...turn.tokens, token] };
       write([...earlier, turn]);
+      if (finished) set({ answering: null }); // the server may still be reading ahead for the next turn
     }
   });
 
   if (state.chat.turns[index] !== turn) return true; // the visitor has moved on
   if (!turn.tokens.length) return write(before), false;
   if (turn.finished) $("#spoken").textContent = `${turn.answer} Confidence ${whole(turn.confidence)}: ${low(turn) ? "hand off" : "keep"}.`;
-  if (turn.finished && low(turn) && $("#auto").checked) handOff(index);
+  if (turn.finished && low(turn) && $("#auto").checked && !state.answering) handOff(index);
   return true;
 }
 

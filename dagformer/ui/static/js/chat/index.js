@@ -57,7 +57,10 @@ $("#thinking").onchange = ({ target }) => changeChat({ thinking: target.checked 
 $("#tint").onchange = ({ target }) => changeChat({ tint: target.checked });
 $("#temperature").onchange = ({ target }) => target.reportValidity() && changeChat({ temperature: target.valueAsNumber });
 
-const examples = () => about("chat").evaluation?.examples ?? [];
+// With no measurement of the model, examples come with no word on how it fares.
+const STARTERS = ["What is the capital of Japan?", "What is 47 times 83?", "Who won the Tour de France in 1931?"];
+const measured = () => about("chat").evaluation?.examples ?? [];
+const examples = () => (measured().length ? measured() : STARTERS.map((question) => ({ question })));
 
 $("#more-questions").onclick = ({ target }) => menu(target, examples().map(({ question }) => choice(question, () => send(question))));
 
@@ -68,9 +71,8 @@ function drawExamples() {
       .map(({ question }) => h("button", { onclick: () => send(question) }, question));
     return buttons.length && h("div", {}, h("h3", {}, title), buttons);
   };
-  fill($("#questions"), column("It gets these right", true), column("It gets these wrong", false));
-  $("#welcome-about").textContent = examples().length ? "Can the meter tell which is which?" : "The meter moves as the answer is written.";
-  $("#more-questions").hidden = !examples().length;
+  fill($("#questions"), column("It gets these right", true), column("It gets these wrong", false), column("Try one", undefined));
+  $("#welcome-about").textContent = measured().length ? "Can the meter tell which is which?" : "The meter moves as the answer is written.";
   $("#thinking-label").hidden = !about("chat").can_think;
 }
 

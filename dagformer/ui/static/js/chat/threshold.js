@@ -56,7 +56,7 @@ function drawThreshold() {
   $("#meaning").textContent = `The number is a probe's estimate of the chance that the answer is right.${training}`;
   if (!evaluation) {
     const command = h("code", {}, `python -m probe evaluate questions.csv --model ${model} --out evaluation`);
-    return fill($("#trade"), h("p", {}, "What a threshold costs and buys is not measured for this model. To measure it, run ", command, " and start the app with the probe file that it writes, as --probe."));
+    return fill($("#trade"), h("p", {}, "What a threshold costs and buys is not measured for this model. To measure it, run ", command, " and start the app with ", h("code", {}, `--chat-model ${model} --probe evaluation/probe.safetensors`), "."));
   }
   const { handed_off, kept_accuracy } = evaluation.thresholds[Math.round(100 * threshold)];
   const tile = (hue, value, words) => h("p", { className: "tile" }, h("b", { className: hue }, value), words);
