@@ -38,7 +38,7 @@ class DAGFormer(nn.Module):
         norm_weights: NormWeights | None = None,
         max_tokens: int = 1024,
         max_new_tokens: int = 1024,
-        cache_bytes: int = 2**29,
+        cache_bytes: int = 384 * 2**20,
     ) -> None:
         super().__init__()
         config = hf_model.config

@@ -20,20 +20,22 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float | None) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """F.linear by the fastest public route. Each route reads the [out, in] weight where it lies.
 
-    On x86, oneDNN is two to three times as fast as the BLAS that F.linear uses on an AMD processor.
+    On an AMD processor, oneDNN is about twice as fast as the BLAS that F.linear uses.
     """
     onednn = _X86 and torch.backends.mkldnn.enabled and x.is_cpu
     if not (onednn and weight.dtype == torch.float32 and weight.is_contiguous()):
         return F.linear(x, weight, bias)
     (n_out, n_in), rows = weight.shape, x.reshape(-1, x.shape[-1])
-    if 8 <= len(rows) <= 64 and not torch.is_grad_enabled():
+    forward_only = not torch.is_grad_enabled()  # only the last route has a fast backward pass
+    if forward_only and len(rows) == 1 and n_out % 16 == 0:
+        # One token is bound by memory, which BLAS reads fastest as a batch of matrix-vector products.
+        y = torch.bmm(weight.view(16, -1, n_in), rows.T.expand(16, -1, -1))
+    elif forward_only and 8 <= len(rows) <= 64:
         # oneDNN reorders its filters on every call but not its image, so let the weight be the image.
+        # Dilation changes nothing here, except that one thread would otherwise fall back to BLAS.
         image = weight.view(1, n_out, 1, n_in).permute(0, 3, 1, 2)
-        y = F.conv2d(
-            image, rows[..., None, None], dilation=2
-        )  # undilated, one thread would fall back to BLAS
-        y = y.view(-1, n_out).contiguous()
-        y = y if bias is None else y.add_(bias)
+        y = F.conv2d(image, rows[..., None, None], dilation=2).contiguous()
     else:
-        y = F.linear(rows.to_mkldnn(), weight, bias).to_dense()
-    return y.view(*x.shape[:-1], n_out)
+        y = F.linear(rows.to_mkldnn(), weight).to_dense()
+    y = y.view(*x.shape[:-1], n_out)
+    return y if bias is None else y + bias
