@@ -68,7 +68,7 @@ def main(duration: float) -> None:
         scene = {"prompt": EXAMPLES[0].prompt, "contrast": EXAMPLES[0].contrast}
         while time.monotonic() < end:
             start = time.perf_counter()
-            assert Caller(app.url).call("circuit", scene=scene, edges=200)["edges"] <= 200
+            assert Caller(app.url).call("circuit", scene=scene)["circuit"]["edges"] <= 200
             waits["a whole circuit search"].append(time.perf_counter() - start)
 
     with App("--small") as app, ThreadPoolExecutor(VISITORS + 1) as pool:

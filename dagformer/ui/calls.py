@@ -60,18 +60,22 @@ def register(lab: Lab) -> None:
 def _endpoint(lab: Lab, function: Callable[..., Any]) -> Callable[..., Any]:
     checked = partial(pydantic.validate_call(config={"arbitrary_types_allowed": True})(function), lab)
 
+    def sealed(reply: dict[str, Any]) -> str:
+        """The page forgets what it remembers when another process answers: the weights may differ."""
+        return json.dumps([lab.identity, reply], allow_nan=False)
+
     def call(payload: str) -> str:
         try:
-            return json.dumps(checked(**json.loads(payload)), allow_nan=False)
+            return sealed(checked(**json.loads(payload)))
         except Exception as error:
-            return json.dumps(refusal(error))
+            return sealed(refusal(error))
 
     def stream(payload: str) -> Iterator[str]:
         try:
             for update in checked(**json.loads(payload)):
-                yield json.dumps(update, allow_nan=False)
+                yield sealed(update)
         except Exception as error:
-            yield json.dumps(refusal(error))
+            yield sealed(refusal(error))
 
     return stream if inspect.isgeneratorfunction(function) else call
 

@@ -1,5 +1,6 @@
 """Everything that the server holds. Devices and models are chosen here and passed down."""
 
+import secrets
 import threading
 from hashlib import sha256
 from importlib import import_module
@@ -17,7 +18,7 @@ from dagformer.ui.settings import Secrets, Settings, on_zero_gpu
 
 class Lab:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.identity = settings, secrets.token_hex(4)
         self.deck = open_deck(settings.deck, settings.max_upload_bytes) if settings.deck else None
         self.deck_digest = sha256(self.deck.model_dump_json().encode()).hexdigest() if self.deck else None
         self.routing, self.chat = Shelf(self._load_routing), Shelf(self._load_chat)

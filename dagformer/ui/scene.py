@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import pydantic_core
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from dagformer.ui.packing import pack, unpack
 
@@ -25,6 +25,15 @@ class PresetChoice(Strict):
     parameters: dict[str, int | float] = {}
 
 
+class CircuitScores(Strict):
+    """What the circuit search measured of the scene's gates."""
+
+    edges: NonNegativeInt
+    score: float
+    curve: list[tuple[NonNegativeInt, float]]
+    unseen: list[tuple[str, float]]  # a line of `unseen`, and the score on it
+
+
 class RoutingScene(Strict):
     model: str | None = None  # None: whichever is open
     prompt: str | None = None  # None: the example's
@@ -36,6 +45,7 @@ class RoutingScene(Strict):
     gates: str | None = None  # packed [source, target]; None: all on
     heads: dict[NonNegativeInt, Share] = {}  # node: gate, for those under 1
     imported: str | None = None  # the packed matrix that Reset returns to
+    cut_under: Share = 0  # the threshold on the imported gates
     remembered: dict[NonNegativeInt, Share] = {}  # cell: the gate that a toggle brings back
 
     # What is on show.
@@ -43,7 +53,10 @@ class RoutingScene(Strict):
     colour: Literal["influence", "gate"] = "influence"
     panel: Panel | None = None
     passage: str = ""
+    new_tokens: PositiveInt = 20
     unseen: str = ""
+    circuit_edges: PositiveInt = 200
+    circuit: CircuitScores | None = None
 
     # For decks written by hand. Opening a scene turns these into the fields above.
     example: NonNegativeInt = 0

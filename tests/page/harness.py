@@ -56,7 +56,7 @@ class Caller:
                     event == "generating" or (event == "complete" and not streamed)
                 ):
                     streamed = True
-                    yield json.loads(json.loads(line.removeprefix("data: "))[0])
+                    yield json.loads(json.loads(line.removeprefix("data: "))[0])[1]
         self.session = session
 
     def call(self, name, /, **payload):

@@ -59,7 +59,7 @@ def test_the_page_shows_what_python_gives_on_gemmas_layout(visit, tiny_app, tiny
 
     page.fill("#threshold", "1")
     expect(page.locator(".handoff")).to_be_hidden()
-    assert "no larger model" in tiny_app.call("handoff", scene={"turns": [{"question": "?"}]})["error"]
+    assert "no larger model" in tiny_app.call("handoff", scene={}, host="127.0.0.1")["error"]
     assert not tiny_app.outside.seen
 
 
@@ -116,10 +116,10 @@ def test_handoffs_are_limited_for_each_visitor(app):
     app.larger.manner = None
     eager, other = (Caller(app.url, headers={"X-Forwarded-For": f"127.0.0.{last}"}) for last in (2, 3))
     scene = {"turns": [{"question": EASY}]}
-    replies = [eager.call("handoff", scene=scene) for _ in range(31)]
+    replies = [eager.call("handoff", scene=scene, host="127.0.0.1") for _ in range(31)]
     assert replies[29]["finished"]
     assert "limit" in replies[30]["error"]
-    assert other.call("handoff", scene=scene)["finished"]
+    assert other.call("handoff", scene=scene, host="127.0.0.1")["finished"]
 
 
 @pytest.mark.parametrize("how", ["stop", "close"])

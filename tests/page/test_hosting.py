@@ -125,21 +125,33 @@ def test_a_broken_or_oversized_model_leaves_the_other_tab_working(visit, tiny, t
         assert app.call("outcome", scene={"prompt": "Still here"})["bars"]
 
 
-def test_a_restart_keeps_the_work_and_a_password_keeps_others_out(visit, tiny):
-    model = DAGFormer.from_pretrained(tiny.olmo)
+def test_a_restart_keeps_the_work_and_a_password_keeps_others_out(visit, tiny, tmp_path):
     with App(*tiny.options) as app:
         page = visit(app.url)
         cut(page, "0.0 -> 1.0")
     cell(page, "0.1 -> 1.1").click()
     expect(page.locator("#connection")).to_contain_text("not answering")
-    with App(*tiny.options, port=app.port):
-        assert_shows(
-            page, model.prompt(KNOWN_PROMPT), model.all_edges() - model.edges("0.0 -> 1.0, 0.1 -> 1.1")
-        )
+
+    # It comes back with other weights under the same name, so what the page remembers is wrong now.
+    model, retrained = (
+        DAGFormer.from_pretrained(tiny.olmo),
+        shutil.copytree(tiny.olmo, tmp_path / tiny.olmo.name),
+    )
+    model.stock.lm_head.weight.data = 1.5 * model.stock.lm_head.weight.data
+    model.stock.save_pretrained(tmp_path / "weights")
+    for file in retrained.glob("*.safetensors*"):
+        file.unlink()
+    shutil.copy(tmp_path / "weights/model.safetensors", retrained)
+    options = [*tiny.options, "--routing-model", retrained]
+    with App(*options, port=app.port):
+        prompt = model.prompt(KNOWN_PROMPT)
+        assert_shows(page, prompt, model.all_edges() - model.edges("0.0 -> 1.0, 0.1 -> 1.1"))
         expect(page.locator("#connection")).to_be_hidden()
+        page.click("#undo")
+        assert_shows(page, prompt, model.all_edges() - model.edges("0.0 -> 1.0"))
         before = bars(page)
 
-    with App(*tiny.options, port=app.port, env={"DAGFORMER_PASSWORD": "öffne dich"}) as locked:
+    with App(*options, port=app.port, env={"DAGFORMER_PASSWORD": "öffne dich"}) as locked:
         for door in "status", "route":
             assert locked.http.post(f"/gradio_api/call/{door}", json={"data": ["{}"]}).status_code == 401
         assert not locked.http.post("/login", data={"username": "a", "password": "wrong"}).is_success
@@ -176,7 +188,7 @@ def test_a_full_queue_says_busy_and_then_recovers(visit, tiny):
             page = visit(app.settle().url)
             expect(page.locator("#ranked-card:not(.stale) tr").last).not_to_contain_text("…")
             before = bars(page)
-            body = {"data": ['{"scene": {"turns": [{"question": "?"}]}}']}
+            body = {"data": ['{"scene": {"turns": [{"question": "?"}]}, "host": "127.0.0.1"}']}
             for _ in range(9):  # one more than run at once
                 until(lambda: app.http.post("/gradio_api/call/handoff", json=body).is_success)
             page.click(".cell.chosen")

@@ -23,9 +23,10 @@ def answer(lab: Lab, scene: ChatScene) -> Iterator[dict[str, Any]]:
         yield {"token": (step.text, step.confidence, step.thinking), "finished": step.finished, "html": html}
 
 
-def handoff(lab: Lab, scene: ChatScene) -> Iterator[dict[str, Any]]:
-    if lab.endpoint is None:
-        raise ValueError("This server has no larger model to hand off to.")
+def handoff(lab: Lab, scene: ChatScene, host: str) -> Iterator[dict[str, Any]]:
+    """`host` is where the visitor was told that the conversation would go."""
+    if lab.endpoint is None or lab.endpoint.describe()["host"] != host:
+        raise ValueError(f"This server has no larger model at {host}. Nothing was sent.")
     history, limit = messages(scene.turns), lab.settings.max_conversation_tokens * CHARACTERS_A_TOKEN
     if sum(len(message["content"]) for message in history) > limit:
         raise ValueError(f"The conversation is over the handoff's limit of {limit:,} characters.")

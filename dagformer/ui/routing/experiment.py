@@ -102,6 +102,7 @@ class Experiment:
         return {
             "tokens": [{"id": token, "text": self.model.token_text(token)} for token in self.ids],
             "contrast": [{"id": token, "text": self.model.token_text(token)} for token in contrast],
+            "text": self.model.decode(self.ids).removeprefix(self.model.decode(self.model.encode("a")[:-1])),
             "bars": self.rows(shown),
             "target": self.goal[0],
             "against": self.goal[1],

@@ -30,13 +30,14 @@ def import_matrix(
         except ValueError as error:
             raise ValueError(str(error).replace(str(path), name).replace(path.name, name)) from error
 
+    scene = scene.model_copy(update={"circuit": None})
     if "scene" in file.metadata:
         saved = read_saved(file.metadata["scene"].encode(), name)
         scene = saved.routing if isinstance(saved, Scene) and saved.routing else scene
         if scene.model != model.name:
             raise ValueError(f"{name} was made for {scene.model}, not {model.name}.")
     gates = model.pack(file.matrix.cpu().numpy())
-    changes: dict[str, Any] = {"gates": gates, "imported": gates, "remembered": {}}
+    changes: dict[str, Any] = {"gates": gates, "imported": gates, "remembered": {}, "cut_under": 0}
     if file.heads is not None:
         changes["heads"] = {node: gate for node, gate in enumerate(file.heads.tolist()) if gate < 1}
     return {"state": model.prepare(scene.model_copy(update=changes)).model_dump(), "ignored": file.ignored}

@@ -1,10 +1,9 @@
 """Looking inside: each panel sets the routed model beside the intact one."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from dagformer.ui.lab import Lab
 from dagformer.ui.routing.experiment import Experiment
@@ -14,11 +13,10 @@ SWEEP_POINTS = 11
 ATTENTION_ROWS = 64  # the last positions; the page says so when a prompt has more
 
 
-def continuation(
-    lab: Lab, scene: RoutingScene, tokens: Annotated[int, Field(ge=1)]
-) -> Iterator[dict[str, Any]]:
+def continuation(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
     model = lab.routing.get(scene.model)
     experiment, stock = model.experiment(scene), model.stock
+    tokens = scene.new_tokens
     writers = {
         "intact": stock.prompt(experiment.ids).generate(stock.all_edges(), tokens),
         "routed": experiment.prompt.generate(experiment.gates, tokens, heads=experiment.heads),

@@ -1,15 +1,14 @@
 """The two searches, one step for each update, so that they show progress and can be stopped."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from dagformer.ui.lab import Lab
 from dagformer.ui.routing.experiment import MAX_CUTS, Experiment
 from dagformer.ui.routing.model import RoutingModel
-from dagformer.ui.scene import RoutingScene
+from dagformer.ui.scene import CircuitScores, RoutingScene
 
 MAX_UNSEEN = 20
 
@@ -31,33 +30,30 @@ def flip(lab: Lab, scene: RoutingScene, stand_in: bool = False) -> Iterator[dict
     yield {"cuts": step.cuts} if step.flipped else {"limit": MAX_CUTS}
 
 
-def circuit(lab: Lab, scene: RoutingScene, edges: Annotated[int, Field(ge=1)]) -> Iterator[dict[str, Any]]:
+def circuit(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
     model = lab.routing.get(scene.model)
     experiment = model.experiment(scene)
     unseen = _unseen(model, scene)
     target, against = model.worker.now(lambda: experiment.goal)
-    for step in model.worker.steps(
-        experiment.prompt.circuit_steps(target, against, edges, heads=experiment.heads)
-    ):
+    search = experiment.prompt.circuit_steps(target, against, scene.circuit_edges, heads=experiment.heads)
+    for step in model.worker.steps(search):
         yield {"done": step.done}
     assert step.circuit
     gates = step.circuit.matrix.cpu().numpy()
-    scores = [
-        {"prompt": other.scene.prompt, "score": model.worker.step(_kept, other, gates, against is not None)}
-        for other in unseen
-    ]
-    yield {
-        "gates": model.pack(gates),
-        "edges": int(gates.sum()),
-        "score": step.circuit.score,
-        "curve": step.circuit.curve,
-        "unseen": scores,
-    }
+    scores = CircuitScores(
+        edges=int(gates.sum()),
+        score=step.circuit.score,
+        curve=step.circuit.curve,
+        unseen=[
+            (line, model.worker.step(_kept, other, gates, against is not None)) for line, other in unseen
+        ],
+    )
+    yield {"gates": model.pack(gates), "circuit": scores.model_dump()}
 
 
-def _unseen(model: RoutingModel, scene: RoutingScene) -> list[Experiment]:
-    """One experiment for each line of `prompt | contrast`, set up like the one that is searched."""
-    lines = [line for line in scene.unseen.splitlines() if line.strip()]
+def _unseen(model: RoutingModel, scene: RoutingScene) -> list[tuple[str, Experiment]]:
+    """Each line of `prompt | contrast`, with an experiment set up like the one that is searched."""
+    lines = [line for line in scene.unseen.split("\n") if line.strip()]
     if len(lines) > MAX_UNSEEN:
         raise ValueError(f"Give at most {MAX_UNSEEN} unseen prompts, not {len(lines)}.")
     experiments = []
@@ -66,13 +62,11 @@ def _unseen(model: RoutingModel, scene: RoutingScene) -> list[Experiment]:
         try:
             if scene.contrast and not contrast:
                 raise ValueError('With a contrast prompt, write it as "prompt | contrast".')
-            changes = {"prompt": prompt, "ids": None, "contrast": contrast if scene.contrast else ""}
-            target, against = model.worker.step(
-                model.experiment(scene.model_copy(update=changes)).rivals, contrast
+            other = scene.model_copy(
+                update={"prompt": prompt, "ids": None, "contrast": scene.contrast and contrast}
             )
-            experiments.append(
-                model.experiment(scene.model_copy(update=changes | {"target": target, "against": against}))
-            )
+            other.target, other.against = model.worker.step(model.experiment(other).rivals, contrast)
+            experiments.append((line, model.experiment(other)))
         except ValueError as error:
             raise ValueError(f"Unseen prompt {number}: {error}") from error
     return experiments

@@ -5,7 +5,7 @@ import "./routing/index.js";
 import "./chat/index.js";
 import "./talks/deck.js";
 import "./talks/presenter.js";
-import { openAddress } from "./talks/share.js";
+import { openAddress } from "./talks/visiting.js";
 import { restore } from "./saving.js";
 
 openAddress(restore());

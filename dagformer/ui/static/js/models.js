@@ -4,10 +4,9 @@ import { whole } from "./format.js";
 import { openModel } from "./scenes.js";
 import { call, events } from "./server.js";
 import { guarded } from "./shell.js";
-import { set, state, watch } from "./store.js";
+import { TABS, set, state, watch } from "./store.js";
 import { sleep } from "./timing.js";
 
-const TABS = ["routing", "chat"];
 const ON_ITS_WAY = { asking: "Looking for", downloading: "Downloading", loading: "Loading" };
 let polling = false;
 
@@ -29,7 +28,7 @@ const poll = guarded(async () => {
     polling = false;
   }
 });
-events.addEventListener("loading", poll);
+for (const name of ["loading", "restarted"]) events.addEventListener(name, poll);
 watch(() => [state.opening], poll);
 
 function draw(tab) {

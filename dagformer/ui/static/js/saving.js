@@ -2,13 +2,13 @@
 import { packScene } from "./packing.js";
 import { openScene } from "./scenes.js";
 import { complain, toast } from "./shell.js";
-import { set, state, watch } from "./store.js";
+import { TABS, set, state, watch } from "./store.js";
 import { aborted, throttled } from "./timing.js";
 
 const KEY = "dagformer-lab, version 1";
-const TABS = ["routing", "chat"];
 let open = {}; // by tab, the model
 const onScreen = {}; // by tab, the packed scene
+let lastShared = null;
 let warned = false;
 
 // Packing takes a moment that a closing page does not have, so it is done at each change.
@@ -18,16 +18,22 @@ async function take(tab) {
   if (state[tab] === scene) onScreen[tab] = packed;
 }
 
-function save() {
-  const { tab, deck, served, slide, backstage } = state;
+// Each tab's model, and every model's scene.
+export function work() {
   const scenes = { ...state.parked };
-  for (const [each, scene] of Object.entries(onScreen)) {
-    open[each] = scene.model;
-    scenes[each] = { ...scenes[each], [scene.model]: scene };
+  for (const [tab, scene] of Object.entries(onScreen)) {
+    open[tab] = scene.model;
+    scenes[tab] = { ...scenes[tab], [scene.model]: scene };
   }
-  const text = JSON.stringify({ tab, deck, served, slide, backstage, open, scenes });
+  return { tab: state.tab, open: { ...open }, scenes };
+}
+
+function save() {
+  const { deck, served, theme, slide, backstage } = state;
+  const shared = JSON.stringify({ deck, served, theme, ...(backstage ?? work()) }); // a talk stays in its window
   try {
-    sessionStorage[KEY] = localStorage[KEY] = text;
+    sessionStorage[KEY] = JSON.stringify({ deck, served, theme, slide, backstage, ...work() });
+    if (shared !== lastShared) localStorage[KEY] = lastShared = shared; // an idle window overwrites nothing
   } catch {
     // Storage is full, or closed to pages in frames. Say so once there is something to lose.
     if (warned || !(state.past.length || state.chat?.turns.length)) return;
@@ -60,12 +66,12 @@ async function reopen(tab) {
 export function restore() {
   const saved = read();
   if (saved) {
-    const { tab, deck, served, slide, backstage, scenes } = saved;
+    const { tab, deck, served, theme, slide = null, backstage = null, scenes } = saved;
     open = saved.open;
-    set({ tab, deck, served, slide, backstage, parked: scenes });
+    set({ tab, deck, served, theme, slide, backstage, parked: scenes });
   }
   for (const tab of TABS) watch(() => state[tab] && [state[tab]], () => take(tab));
-  watch(() => [state.tab, state.routing, state.chat, state.deck, state.slide], throttled(save, 150));
+  watch(() => [state.tab, state.routing, state.chat, state.deck, state.theme, state.slide, state.backstage], throttled(save, 150));
   addEventListener("pagehide", save);
   return Object.fromEntries(TABS.map((tab) => [tab, reopen(tab)]));
 }

@@ -1,7 +1,8 @@
 // Opening a scene, from wherever it came, and taking the one on screen.
 import { packScene, unpackScene } from "./packing.js";
-import { call } from "./server.js";
-import { edit, set, state } from "./store.js";
+import { call, events } from "./server.js";
+import { complain } from "./shell.js";
+import { TABS, edit, set, state } from "./store.js";
 import { latest } from "./timing.js";
 
 const newest = { routing: latest(), chat: latest() };
@@ -18,7 +19,8 @@ export async function prepare(scene, signal) {
   const tab = tabOf(scene);
   const wanted = { ...scene[tab], model: scene[tab].model ?? state[tab]?.model ?? null };
   const reply = await call("prepare", { scene: { [tab]: wanted } }, { signal, remember: !!wanted.model });
-  set({ about: { [reply.state.model]: reply.about, ...state.about } });
+  const { model } = reply.state;
+  if (JSON.stringify(reply.about) !== JSON.stringify(state.about[model])) set({ about: { ...state.about, [model]: reply.about } });
   return unpackScene(reply.state);
 }
 
@@ -42,3 +44,7 @@ export async function openScene(scene) {
 }
 
 export const openModel = (tab, model) => openScene({ [tab]: state.parked[tab][model] ?? { model } });
+
+events.addEventListener("restarted", () => {
+  for (const tab of TABS.filter((each) => state[each])) prepare({ [tab]: {} }).catch(complain);
+});

@@ -10,7 +10,17 @@ const idleSessions = []; // reused, because the server keeps a little for each s
 // Not the request's fault: it is worth sending again.
 class Passing extends Error {}
 
+// "loading": a model is on its way. "restarted": another process is answering, perhaps with other models.
 export const events = new EventTarget();
+let server = null;
+
+function recognise(identity) {
+  const restarted = server !== null && server !== identity;
+  server = identity;
+  if (!restarted) return;
+  remembered.clear();
+  events.dispatchEvent(new Event("restarted"));
+}
 
 // Yields a call's updates. Until the first arrives, it waits out a restart, a full queue or a loading model.
 export async function* stream(name, payload, { signal, remember = false, patient = true } = {}) {
@@ -19,7 +29,7 @@ export async function* stream(name, payload, { signal, remember = false, patient
   if (remember && remembered.has(key)) {
     for (const text of remembered.get(key)) {
       signal?.throwIfAborted();
-      yield JSON.parse(text);
+      yield JSON.parse(text)[1];
     }
     return;
   }
@@ -27,7 +37,8 @@ export async function* stream(name, payload, { signal, remember = false, patient
   for (let started = false; ; await sleep(500, signal)) {
     try {
       for await (const text of exchange(name, body, signal)) {
-        const update = JSON.parse(text);
+        const [identity, update] = JSON.parse(text);
+        recognise(identity);
         if (update.loading) events.dispatchEvent(new Event("loading"));
         if (update.error) throw update.loading ? new Passing() : new Error(update.error);
         started = true;

@@ -25,7 +25,8 @@ watch(
 
 const followTheme = () => set({ dark: document.body.classList.contains("dark") });
 new MutationObserver(followTheme).observe(document.body, { attributeFilter: ["class"] });
-$("#theme").onclick = () => document.body.classList.toggle("dark");
+$("#theme").onclick = () => set({ theme: state.dark ? "light" : "dark" });
+watch(() => state.theme && [state.theme], () => document.body.classList.toggle("dark", state.theme === "dark"));
 followTheme();
 
 watch(
@@ -44,8 +45,11 @@ export function toast(text, { undo, problem = false } = {}) {
   element.classList.toggle("bad", problem);
   element.hidden = false;
   clearTimeout(fading);
-  fading = setTimeout(close, 6000 + 50 * text.length);
+  if (!undo) fading = setTimeout(close, 6000 + 50 * text.length);
 }
+
+// A complaint is over once something else has worked.
+watch(() => [state.past.length > 0 && state.past, state.slide], () => $("#toast").matches(".bad") && ($("#toast").hidden = true));
 
 export function complain(error) {
   if (!aborted(error)) toast(error.message, { problem: true });

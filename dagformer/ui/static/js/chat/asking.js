@@ -73,13 +73,22 @@ export async function ask(earlier, question) {
   return true;
 }
 
+// A scene that ends on a question is answered live. This gives the arguments for `ask`.
+export function unanswered({ turns }) {
+  const last = turns.at(-1);
+  return last && !last.answer && !last.tokens.length ? [turns.slice(0, -1), last.question] : null;
+}
+
+export const answerOpenQuestion = () => unanswered(state.chat) && ask(...unanswered(state.chat));
+
 export function handOff(index) {
   const { turns } = state.chat;
   const payload = answerRequest(state.chat, turns.slice(0, index), turns[index].question);
-  let remote = { model: state.status.handoff.model, answer: "", finished: false };
+  const { model, host } = state.status.handoff;
+  let remote = { model, answer: "", finished: false };
   return run(`${index}:remote`, async (signal) => {
     // Not sent again by itself: each try is a conversation leaving the machine.
-    for await (const { text, finished, html } of stream("handoff", payload, { signal, patient: false })) {
+    for await (const { text, finished, html } of stream("handoff", { ...payload, host }, { signal, patient: false })) {
       if (html !== null) drafts.set(`${index}:remote`, html);
       remote = { ...remote, answer: remote.answer + text, finished };
       if (remote.answer) write(turns.with(index, { ...turns[index], remote }));

@@ -9,20 +9,32 @@ import "./threshold.js";
 import "./turns.js";
 
 const input = $("#question");
-let editing = false;
+let editing = null; // while the last question is being edited: { turns, draft }
 
-function setEditing(on) {
-  editing = on;
-  $("#send").textContent = on ? "Ask instead" : "Ask";
-  $("#edit").textContent = on ? "Cancel the edit" : "Edit";
+function setEditing(next) {
+  editing = next;
+  $("#send").textContent = next ? "Ask instead" : "Ask";
+  $("#edit").textContent = next ? "Cancel the edit" : "Edit";
+}
+
+function cancelEdit() {
+  input.value = editing.draft;
+  setEditing(null);
 }
 
 async function send(question, replacing) {
-  setEditing(false);
-  const { turns } = state.chat;
-  const accepted = await ask(replacing ? turns.slice(0, -1) : turns, question);
-  if (!accepted) input.value ||= question;
+  const [{ turns }, edit] = [state.chat, editing];
+  setEditing(null);
+  if (!(await ask(replacing ? turns.slice(0, -1) : turns, question))) {
+    input.value ||= question;
+    return setEditing(edit);
+  }
+  if (edit) input.value ||= edit.draft;
+  const [old, now] = [turns.at(-1), state.chat.turns.at(-1)];
+  if (replacing && (old.remote || (old.finished && !now?.finished))) offerBack("The earlier answer was replaced.", turns);
 }
+
+const offerBack = (message, turns) => toast(message, { undo: () => (stop(), changeChat({ turns })) });
 
 $("#ask").onsubmit = (event) => {
   event.preventDefault();
@@ -40,17 +52,17 @@ input.onkeydown = (event) => {
 $("#stop").onclick = stop;
 $("#retry").onclick = () => send(state.chat.turns.at(-1).question, true);
 $("#edit").onclick = () => {
-  setEditing(!editing);
-  input.value = editing ? state.chat.turns.at(-1).question : "";
+  if (editing) return cancelEdit();
+  setEditing({ turns: state.chat.turns, draft: input.value });
+  input.value = state.chat.turns.at(-1).question;
   input.focus();
 };
 $("#clear").onclick = () => {
   stop();
   const { turns } = state.chat;
-  setEditing(false);
   changeChat({ turns: [] });
   $("#chat-problem").textContent = "";
-  toast("The conversation was cleared.", { undo: () => (stop(), changeChat({ turns })) });
+  offerBack("The conversation was cleared.", turns);
 };
 $("#export-chat").onclick = guarded(async () => saveWork("conversation.json", await currentScene("chat")));
 $("#thinking").onchange = ({ target }) => changeChat({ thinking: target.checked });
@@ -90,6 +102,7 @@ function drawControls() {
   $("#temperature").value = temperature;
 }
 
+watch(() => state.chat && [state.chat.turns], () => editing && editing.turns !== state.chat.turns && cancelEdit());
 watch(() => state.chat && [about("chat")], drawExamples);
 watch(() => {
   const { chat, answering } = state;

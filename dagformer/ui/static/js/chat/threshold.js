@@ -82,8 +82,9 @@ $("#calibration-open").onclick = () => {
 watch(() => state.chat && [about("chat"), state.chat.threshold], drawThreshold);
 watch(() => state.chat && [charted(), state.chat.threshold], throttled(() => plot($("#line"), lineFigure), 200));
 watch(
-  () => state.status && [state.status],
+  () => state.status && [state.status.handoff?.host],
   () => {
+    $("#auto").checked = false;
     const endpoint = state.status.handoff;
     $("#auto-label").hidden = !endpoint;
     if (endpoint) $("#auto-label span").textContent = `Send low answers to ${endpoint.host} without asking`;

@@ -5,7 +5,7 @@ import { call } from "../server.js";
 import { choice, guarded, menu } from "../shell.js";
 import { state, watch } from "../store.js";
 import { nodeName, tally } from "./graph.js";
-import { attempt, outcome, request } from "./outcome.js";
+import { attempt, outcome, outcomeOf, request } from "./outcome.js";
 
 const SCALES = [0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1];
 const rows = new Map(); // by token id, in the order in which they appeared
@@ -75,7 +75,8 @@ function options({ id, text, routed }) {
   const { target, against, tokens, scene } = outcome();
   const aim = (goal) => () => attempt({ target, against, ...goal });
   const ids = [...tokens.map((each) => each.id), id];
-  const append = () => attempt({ ids, prompt: scene.prompt + text, target: null, against: null });
+  const longer = { ids, target: null, against: null };
+  const append = async () => attempt({ ...longer, prompt: (await outcomeOf({ ...scene, ...longer })).text });
   return [
     h("p", {}, token(text), ` ${percent(routed)}`),
     id !== target && choice("Make it the target", aim({ target: id, against: id === against ? target : against })),

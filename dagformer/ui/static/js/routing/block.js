@@ -9,7 +9,7 @@ import { ARROWS } from "./map.js";
 const grid = $("#block");
 let cells = []; // buttons, row by row
 let labels = []; // [the sources' buttons, the targets' buttons]
-let stroke = null; // while dragging: { on }
+let stroke = null; // while dragging: { on, first }
 
 const corner = () => selected().map((node) => layerOf(node) * shape().heads);
 const edgeFor = ({ place }) => corner().map((first, axis) => first + place[axis]);
@@ -69,12 +69,14 @@ grid.onpointerdown = (event) => {
   if (!event.target.place || event.button) return;
   const edge = edgeFor(event.target);
   if (event.shiftKey) return show({ edge });
-  stroke = { on: !state.routing.gates[cellOf(edge)] };
-  paint(event.target);
+  stroke = { on: !state.routing.gates[cellOf(edge)], first: event.target };
+  if (event.pointerType !== "touch") paint(event.target); // a finger may be about to scroll
 };
+grid.onpointerup = () => stroke && paint(stroke.first);
 grid.onpointermove = (event) => {
   const button = document.elementFromPoint(event.clientX, event.clientY);
-  if (stroke && button?.place) paint(button);
+  const mayScroll = event.pointerType === "touch" && (button === stroke?.first || button?.place?.[0] !== stroke?.first.place[0]);
+  if (stroke && button?.place && !mayScroll) paint(button);
   tooltip(event, ...(button?.place && !stroke ? describe(edgeFor(button)) : []));
 };
 grid.onpointerleave = (event) => tooltip(event);

@@ -3,12 +3,12 @@ import { $, fill, h } from "../dom.js";
 import { count, percent, quoted } from "../format.js";
 import { stream } from "../server.js";
 import { guarded, toast } from "../shell.js";
-import { about, state, watch } from "../store.js";
+import { about, edit, state, watch } from "../store.js";
 import { latest, sleep } from "../timing.js";
 import { changes } from "./bars.js";
-import { cellOf, switchCells, tally } from "./graph.js";
+import { allOn, cellOf, switchCells, tally } from "./graph.js";
 import { barOf, current, experiment, outcome, outcomeOf, request } from "./outcome.js";
-import { applyPreset, reset } from "./toolbar.js";
+import { applyPreset } from "./toolbar.js";
 
 const BEAT = 650; // milliseconds for each cut that is played
 const BEATS = 8; // more cuts than this are played several at a time
@@ -62,10 +62,11 @@ async function play(cuts, signal) {
   }
 }
 
-button.onclick = guarded(async () => {
+button.onclick = guarded(async ({ detail }) => {
+  if (detail > 1) return; // the second half of a double click is not a wish to stop
   const signal = newest();
   if (activity) return doing(null);
-  if (flipped() && changes(state.routing).length) return reset();
+  if (flipped() && changes(state.routing).length) return edit({ gates: allOn(), heads: {}, norm: "none", cut_under: 0 });
   try {
     await flip(signal);
   } finally {
@@ -99,12 +100,13 @@ function draw() {
     after !== before ? ["the model says ", word(after), " instead of ", word(before), "."]
     : ["the model still says ", word(before), `: ${percent(before.intact)} before, ${percent(before.routed)} now.`];
   const aside = flipped() && after.id !== against && [" ", word(barOf(against)), " has passed ", word(barOf(target)), "."];
-  fill($("#verdict"), cause, effect, aside);
+  if (state.comparing) fill($("#verdict"), "Intact, the model says ", word(before), `: ${percent(before.intact)}.`);
+  else fill($("#verdict"), cause, effect, aside);
   $("#verdict").hidden = !made.length;
   $("#story").hidden = made.length > 0;
 }
 
-watch(() => state.routing && outcome() && [outcome(), state.status], draw);
+watch(() => state.routing && outcome() && [outcome(), state.status, state.comparing], draw);
 
 // The visitor's own edit ends a search: its result would belong to another matrix.
 watch(

@@ -58,6 +58,8 @@ export function toggle(cells, more) {
 
 export const allOn = () => new Float32Array(shape().nodes ** 2).fill(1);
 
+export const startingPoint = () => ({ gates: state.routing.imported ?? allOn(), heads: {}, remembered: {}, cut_under: 0 });
+
 export function tally({ gates }) {
   let [cut, weakened] = [0, 0];
   for (const cell of allCells()) {

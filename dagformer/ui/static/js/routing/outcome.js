@@ -1,7 +1,7 @@
 // Keeps `state.outcome` in step with the scene: one request at a time, always ending on the last state.
 import { $ } from "../dom.js";
 import { packScene } from "../packing.js";
-import { call } from "../server.js";
+import { call, events } from "../server.js";
 import { complain } from "../shell.js";
 import { edit, same, set, state, watch } from "../store.js";
 
@@ -9,7 +9,7 @@ import { edit, same, set, state, watch } from "../store.js";
 const FIELDS = ["model", "prompt", "ids", "contrast", "target", "against", "norm", "gates", "heads"];
 
 export const experiment = (scene) => FIELDS.map((field) => scene[field]);
-export const current = (result) => !!result && same(experiment(result.scene), experiment(state.routing));
+export const current = (result) => !!result && !result.outdated && same(experiment(result.scene), experiment(state.routing));
 
 // A request's scene holds only what its answer depends on, so that the answer can be remembered.
 export function request(scene, ...more) {
@@ -56,3 +56,8 @@ watch(
   () => state.routing && [current(state.outcome)],
   () => $("#bars-card").classList.toggle("stale", !current(state.outcome)),
 );
+events.addEventListener("restarted", () => {
+  if (!state.outcome) return;
+  set({ outcome: { ...state.outcome, outdated: true }, influence: null });
+  catchUp();
+});

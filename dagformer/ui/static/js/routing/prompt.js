@@ -4,7 +4,7 @@ import { token } from "../format.js";
 import { guarded } from "../shell.js";
 import { about, state, watch } from "../store.js";
 import { aborted, latest, sleep } from "../timing.js";
-import { allOn } from "./graph.js";
+import { startingPoint } from "./graph.js";
 import { attempt, outcome } from "./outcome.js";
 
 const PAUSE = 300;
@@ -14,16 +14,18 @@ let typingRun = {};
 
 export const example = (scene = state.routing) => about().examples.find(({ prompt }) => prompt === scene.prompt);
 
-async function run(prompt, pause) {
+async function run(prompt, pause, more = {}) {
   const signal = newest();
   try {
     await sleep(pause, signal);
     if (prompt !== state.routing.prompt) {
-      await attempt({ prompt, ids: null, target: null, against: null }, { signal, gesture: typingRun });
+      const unseen = state.routing.unseen === example()?.unseen ? "" : state.routing.unseen; // those were of another task
+      await attempt({ prompt, ids: null, target: null, against: null, unseen, ...more }, { signal, gesture: typingRun });
     }
-    $("#prompt-problem").textContent = "";
+    fill($("#prompt-problem"));
   } catch (error) {
-    if (!aborted(error)) $("#prompt-problem").textContent = error.message;
+    const drop = h("button", { className: "small", onclick: () => run(input.value, 0, { contrast: "" }) }, "Drop the contrast prompt");
+    if (!aborted(error)) fill($("#prompt-problem"), `${error.message} `, state.routing.contrast && prompt.trim() && drop);
   }
 }
 
@@ -44,9 +46,8 @@ $("#trim").onclick = () => run((input.value = state.routing.prompt.replace(/ +$/
 // An example starts from the import, or from the intact model; undo brings back what was there.
 $("#examples").onchange = guarded(async ({ target: select }) => {
   const { prompt, target, against, unseen } = about().examples[select.value];
-  const gates = state.routing.imported ?? allOn();
   select.value = "";
-  await attempt({ prompt, ids: null, contrast: "", target, against, unseen, gates, heads: {}, edge: null }, { signal: newest() });
+  await attempt({ prompt, ids: null, contrast: "", target, against, unseen, edge: null, ...startingPoint() }, { signal: newest() });
   drawPrompt();
 });
 
@@ -73,4 +74,5 @@ function drawExamples() {
 
 watch(() => state.routing && [state.routing.prompt, state.routing.model], drawPrompt);
 watch(() => state.routing && outcome() && [JSON.stringify([outcome().tokens, outcome().contrast])], drawChips);
+watch(() => state.routing && [state.routing.contrast], () => $("#prompt-problem").textContent && run(input.value, 0));
 watch(() => state.routing && [about()], drawExamples);

@@ -6,7 +6,7 @@ import { call } from "../server.js";
 import { guarded, menu, toast } from "../shell.js";
 import { about, edit, redo, set, show, state, undo, watch } from "../store.js";
 import { latest } from "../timing.js";
-import { allCells, allOn, edgeOf, switchCells } from "./graph.js";
+import { allCells, edgeOf, startingPoint, switchCells } from "./graph.js";
 
 const newest = latest();
 const rewire = (more, signal) => call("rewire", { scene: { model: state.routing.model }, ...more }, { signal, remember: true });
@@ -14,7 +14,7 @@ const rewire = (more, signal) => call("rewire", { scene: { model: state.routing.
 export async function applyPreset(name, parameters = {}) {
   const { model } = state.routing;
   const gates = await unpackMatrix((await rewire({ preset: { name, parameters } }, newest())).gates);
-  if (state.routing.model === model) edit({ gates });
+  if (state.routing.model === model) edit({ gates, cut_under: 0 });
 }
 
 function presetRow({ name, title, description, parameters }) {
@@ -40,11 +40,9 @@ $("#typed").onsubmit = guarded(async ({ submitter }) => {
   if (cells.length > 1) toast(`${count(cells.length, "edge")} ${action === "cut" ? "cut" : "restored"}.`);
 });
 
-export const reset = () => edit({ gates: state.routing.imported ?? allOn(), heads: {}, remembered: {} });
-
 $("#undo").onclick = undo;
 $("#redo").onclick = redo;
-$("#reset").onclick = reset;
+$("#reset").onclick = () => edit(startingPoint());
 addEventListener("keydown", (event) => {
   if (state.tab !== "routing" || typing(event.target) || !(event.ctrlKey || event.metaKey)) return;
   const action = { z: event.shiftKey ? redo : undo, y: redo }[event.key.toLowerCase()];
@@ -62,21 +60,22 @@ for (const ending of ["pointerup", "pointerleave", "pointercancel", "keyup", "bl
 let slide = {};
 $("#colour").onchange = ({ target }) => show({ colour: target.value });
 $("#cut-under").onchange = () => (slide = {});
-$("#cut-under").oninput = ({ target }) => {
-  const gates = state.routing.imported.slice();
-  for (const cell of allCells()) if (gates[cell] < Math.fround(target.valueAsNumber)) gates[cell] = 0;
-  edit({ gates }, slide);
+$("#cut-under").oninput = ({ target: { valueAsNumber: cut_under } }) => {
+  const { imported, cut_under: before } = state.routing;
+  const [low, high] = [Math.min(before, cut_under), Math.max(before, cut_under)].map(Math.fround);
+  const crossed = allCells().filter((cell) => imported[cell] && imported[cell] >= low && imported[cell] < high);
+  switchCells(crossed, cut_under < before, { cut_under }, slide);
 };
 
 watch(
-  () => state.routing && [state.past, state.future, state.routing.imported, state.routing.gates, state.routing.colour],
+  () => state.routing && [state.past, state.future, state.routing.imported, state.routing.cut_under, state.routing.colour],
   () => {
-    const { imported, gates, colour } = state.routing;
+    const { imported, cut_under, colour } = state.routing;
     $("#undo").disabled = !state.past.length;
     $("#redo").disabled = !state.future.length;
     $("#imported").hidden = !imported;
     $("#colour").value = colour;
-    if (gates === imported) $("#cut-under").value = 0;
-    $("#cut-under-value").value = $("#cut-under").valueAsNumber.toFixed(2);
+    $("#cut-under").value = cut_under;
+    $("#cut-under-value").value = cut_under.toFixed(2);
   },
 );

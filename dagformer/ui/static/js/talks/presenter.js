@@ -1,44 +1,50 @@
 // Presenter mode: large type, a clicker's keys, notes in a window of their own, the next scene ready.
-import { answerRequest, ask } from "../chat/asking.js";
+import { answerOpenQuestion, answerRequest, unanswered } from "../chat/asking.js";
 import { $, fill, h, typing } from "../dom.js";
 import { flipRequest } from "../routing/flip.js";
 import { influenceRequest } from "../routing/influence.js";
 import { outcomeOf } from "../routing/outcome.js";
 import { circuitRequest } from "../routing/panels/circuit.js";
 import { LIVE } from "../routing/panels/index.js";
+import { work } from "../saving.js";
 import { currentScene, openScene, prepare, tabOf } from "../scenes.js";
 import { call } from "../server.js";
 import { guarded } from "../shell.js";
-import { set, state, watch } from "../store.js";
+import { TABS, set, state, watch } from "../store.js";
 import { latest, sleep } from "../timing.js";
 import { share } from "./share.js";
 
 const STEPS = { PageDown: 1, PageUp: -1, ArrowRight: 1, ArrowLeft: -1 };
 const newest = latest();
 let notes = null;
+let ownHistory = { past: [], future: [] };
 
-// A chat scene that ends on a question is answered live.
-const unanswered = ({ turns }) => (turns.at(-1)?.tokens.length === 0 ? [turns.slice(0, -1), turns.at(-1).question] : null);
+export const present = (slide) => {
+  if (!state.backstage) ownHistory = { past: state.past, future: state.future };
+  set({ backstage: state.backstage ?? work() });
+  go(slide);
+};
 
-export const present = guarded(async () => {
-  const work = await Promise.all(["routing", "chat"].filter((tab) => state[tab]).map(currentScene));
-  set({ backstage: { tab: state.tab, work } });
-  await go(0);
-});
-
-const go = guarded(async (slide) => {
+async function go(slide) {
   const scene = state.deck.scenes[slide];
   if (!scene) return;
   const signal = newest();
   $("#share-dialog").close();
+  $("#slide-problem").textContent = "";
   set({ slide, tab: tabOf(scene) });
-  await openScene(scene);
-  signal.throwIfAborted();
-  if (scene.chat && unanswered(state.chat)) await ask(...unanswered(state.chat));
-  await sleep(500, signal); // this scene's own colours and panel go first
+  try {
+    await openScene(scene);
+    signal.throwIfAborted();
+  } catch (error) {
+    if (!signal.aborted) $("#slide-problem").textContent = error.message;
+    return;
+  }
+  set({ past: [], future: [] });
+  if (scene.chat) await answerOpenQuestion();
   const next = state.deck.scenes[slide + 1];
-  if (next) await computeAhead(next, signal).catch(() => {}); // a refusal is shown when its scene is
-});
+  // This scene's own colours and panel go first. A refusal is shown when its scene is.
+  if (next) await sleep(500, signal).then(() => computeAhead(next, signal)).catch(() => {});
+}
 
 // The replies are remembered, so the scene finds them when it asks.
 async function computeAhead(scene, signal) {
@@ -53,12 +59,16 @@ async function computeAhead(scene, signal) {
   if (!ready.panel && against !== null && metric > 0) await fetch("flip", flipRequest(ready));
 }
 
-const leave = guarded(async () => {
-  const { tab = state.tab, work = [] } = state.backstage ?? {};
+export const leave = guarded(async () => {
+  if (state.slide === null) return;
+  const { tab, open, scenes } = state.backstage;
   newest();
   notes?.close();
-  set({ slide: null, backstage: null, tab });
-  await Promise.all(work.map(openScene));
+  $("#slide-problem").textContent = "";
+  set({ resumeAt: state.slide + 1 < state.deck.scenes.length ? state.slide : 0, slide: null, tab });
+  const reopen = (each) => openScene({ [each]: scenes[each][open[each] ?? state[each].model] ?? {} });
+  await Promise.allSettled(TABS.filter((each) => state[each]).map(reopen));
+  if (state.slide === null) set({ parked: scenes, backstage: null, ...ownHistory });
 });
 
 function onKey(event) {
@@ -75,7 +85,10 @@ addEventListener("keydown", onKey, { capture: true });
 $("#slide-back").onclick = () => go(state.slide - 1);
 $("#slide-next").onclick = () => go(state.slide + 1);
 $("#slide-exit").onclick = leave;
-$("#slide-share").onclick = guarded(() => share(state.deck.scenes[state.slide], state.slide));
+$("#slide-share").onclick = guarded(async () => {
+  const slide = state.deck.scenes[state.slide];
+  await share(state.past.length ? { title: slide.title, ...(await currentScene()) } : slide, state.slide);
+});
 $("#slide-notes").onclick = guarded(() => {
   notes = open("", "dagformer-notes", "popup,width=640,height=480");
   if (!notes) throw new Error("The browser blocked the notes window. Allow pop-ups for this page.");

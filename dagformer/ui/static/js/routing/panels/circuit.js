@@ -5,7 +5,7 @@ import { unpackMatrix } from "../../packing.js";
 import { axis, plot } from "../../plots.js";
 import { stream } from "../../server.js";
 import { guarded } from "../../shell.js";
-import { edit, same, show, state, watch } from "../../store.js";
+import { edit, same, state, watch } from "../../store.js";
 import { latest } from "../../timing.js";
 import { allCells, edgeOf, layerOf, nodeName, shape } from "../graph.js";
 import { experiment, request } from "../outcome.js";
@@ -14,16 +14,12 @@ const DRAWN = 2000; // more edges than this are a smear
 const NAMED = 18;
 const newest = latest();
 let search = null; // { scene, done } while one runs
-let found = null; // the last result, and the scene that it was applied to
 
 // The search starts from all edges, so the gates on screen play no part in it.
 const subject = (scene) => experiment({ ...scene, gates: null });
 
-export async function circuitRequest(scene) {
-  return { scene: await request({ ...scene, gates: null }, "unseen"), edges: $("#circuit-edges").valueAsNumber };
-}
+export const circuitRequest = async (scene) => ({ scene: await request({ ...scene, gates: null }, "unseen", "circuit_edges") });
 
-$("#unseen").oninput = ({ target }) => show({ unseen: target.value });
 $("#circuit-form").onsubmit = guarded(async () => {
   const [signal, scene] = [newest(), state.routing];
   const progress = (done) => ((search = done === null ? null : { scene, done }), draw());
@@ -35,8 +31,7 @@ $("#circuit-form").onsubmit = guarded(async () => {
       else {
         const gates = await unpackMatrix(update.gates);
         signal.throwIfAborted();
-        found = { ...update, scene: { ...scene, gates } };
-        edit({ gates });
+        edit({ gates, circuit: update.circuit });
       }
     }
   } finally {
@@ -69,7 +64,7 @@ function graphFigure(edges, hue) {
       dots(nodes, {
         mode: "markers+text",
         text: nodes.map((node, rank) => (rank < NAMED ? `<b>${nodeName(node)}</b>` : "")),
-        textposition: "middle right",
+        textposition: nodes.map((node) => (layerOf(node) === layers - 1 ? "top left" : "top right")),
         textfont: { color: colour("ink"), shadow: "auto" },
         cliponaxis: false,
         hovertext: nodes.map((node) => `${nodeName(node)}: ${count(degrees.get(node), "edge")}`),
@@ -77,7 +72,7 @@ function graphFigure(edges, hue) {
         marker: { size: nodes.map((node) => 5 + 2.5 * Math.sqrt(degrees.get(node))), color: colour(hue), opacity: 1, line: { color: colour("card"), width: 1.5 } },
       }),
     ],
-    layout: { xaxis: axis("layer", { ...bare, dtick: 1, range: [-0.4, layers - 0.2] }), yaxis: axis("head", { ...bare, range: [heads - 0.5, -0.8] }) },
+    layout: { xaxis: axis("layer", { ...bare, dtick: 1, range: [-0.4, layers - 0.6] }), yaxis: axis("head", { ...bare, range: [heads - 0.5, -0.8] }) },
   };
 }
 
@@ -95,15 +90,16 @@ function curveFigure({ curve, edges, score }) {
 function drawScores(result) {
   const tile = (value, words, title = "") => h("p", { className: "tile", title }, h("b", {}, value), words);
   const { score, edges, unseen } = result;
-  const others = unseen.map((each) => each.score);
-  const listing = unseen.map((each) => `${whole(each.score)}  ${each.prompt}`).join("\n");
+  const lines = state.routing.unseen.split("\n").filter((line) => line.trim());
+  const others = same(lines, unseen.map(([line]) => line)) ? unseen.map(([, kept]) => kept) : [];
+  const listing = unseen.map(([line, kept]) => `${whole(kept)}  ${line}`).join("\n");
   const average = others.reduce((sum, each) => sum + each, 0) / others.length;
   fill(
     $("#circuit-scores"),
     tile(whole(score), `of the effect is kept by ${count(edges, "edge")}, on this prompt`),
     others.length
       ? tile(whole(average), `on ${count(others.length, "unseen prompt")} (${others.map(whole).join(", ")})`, listing)
-      : tile("?", "on unseen prompts: add some below, or the score may flatter"),
+      : tile("?", lines.length ? "on the new unseen prompts: search again" : "on unseen prompts: add some, or the score may flatter"),
   );
   plot($("#circuit-curve"), () => curveFigure(result));
 }
@@ -114,11 +110,8 @@ function draw() {
   $("#circuit-find").textContent = search ? `${whole(search.done)} done… Stop` : "Find the circuit";
   $("#circuit-find").classList.toggle("busy", !!search);
   if (scene.panel !== "circuit" || search) return;
-  $("#unseen").value = scene.unseen;
-
-  const shown = found && same(experiment(found.scene), experiment(scene)) ? found : null;
-  $("#circuit-curve").hidden = !shown;
-  if (shown) drawScores(shown);
+  $("#circuit-curve").hidden = !scene.circuit;
+  if (scene.circuit) drawScores(scene.circuit);
   else fill($("#circuit-scores"), h("p", {}, "The search cuts all but a few edges, and measures how much of the answer they keep: 0% is no edges, 100% is all of them."));
 
   const cut = allCells().filter((cell) => !scene.gates[cell]);
@@ -129,4 +122,4 @@ function draw() {
   plot($("#graph"), () => graphFigure(many ? [] : cells.map(edgeOf), hue));
 }
 
-watch(() => state.routing && [state.routing.panel, state.routing.unseen, ...experiment(state.routing)], draw);
+watch(() => state.routing && [state.routing.panel, state.routing.unseen, state.routing.circuit, ...experiment(state.routing)], draw);

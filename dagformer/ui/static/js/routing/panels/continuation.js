@@ -3,8 +3,8 @@ import { request } from "../outcome.js";
 
 export default {
   call: "continuation",
-  inputs: () => [],
-  request: async (scene) => ({ scene: await request(scene), tokens: $("#continue-tokens").valueAsNumber || 1 }),
+  inputs: (scene) => [scene.new_tokens],
+  request: async (scene) => ({ scene: await request(scene, "new_tokens") }),
   draw(updates, scene) {
     for (const side of ["intact", "routed"]) fill($(`#continue-${side}`), scene.prompt, h("b", {}, updates.at(-1)[side]));
   },

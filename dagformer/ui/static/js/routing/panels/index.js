@@ -1,7 +1,7 @@
 // The folded-away panels. One is open at a time, and only that one asks the server for anything.
 import { $, $$ } from "../../dom.js";
 import { stream } from "../../server.js";
-import { show, state, watch } from "../../store.js";
+import { retype, show, state, watch } from "../../store.js";
 import { aborted, latest, sleep } from "../../timing.js";
 import { experiment } from "../outcome.js";
 import attention from "./attention.js";
@@ -15,6 +15,7 @@ import sweep from "./sweep.js";
 // Each gives: its `call`; the `inputs` that it follows; a `request` (null for none); and `draw`.
 export const LIVE = { continue: continuation, attention, sweep, loss };
 
+const INPUTS = { passage: "passage", unseen: "unseen", "continue-tokens": "new_tokens", "circuit-edges": "circuit_edges" };
 const PAUSE = 300;
 const newest = latest();
 
@@ -59,6 +60,12 @@ async function refresh() {
   }
 }
 
-$("#continue-tokens").onchange = refresh;
+for (const [id, field] of Object.entries(INPUTS)) {
+  const input = $(`#${id}`);
+  if (input.type === "number") input.onchange = () => input.reportValidity() && retype(field, input.valueAsNumber);
+  else input.oninput = () => retype(field, input.value);
+  watch(() => state.routing && [state.routing[field]], () => (input.value = state.routing[field]));
+}
+
 watch(() => state.routing && [state.routing.panel], unfold);
 watch(() => state.routing && [state.routing.panel, ...experiment(state.routing), ...(LIVE[state.routing.panel]?.inputs(state.routing) ?? [])], refresh);

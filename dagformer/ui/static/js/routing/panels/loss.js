@@ -1,7 +1,6 @@
 import { $, colour, fill, h } from "../../dom.js";
 import { count, signed, visible } from "../../format.js";
 import { axis, plain, plot } from "../../plots.js";
-import { show, state, watch } from "../../store.js";
 import { request } from "../outcome.js";
 
 const LABELS = 60;
@@ -21,9 +20,6 @@ function figure({ tokens, intact, routed }) {
     },
   };
 }
-
-$("#passage").oninput = ({ target }) => show({ passage: target.value });
-watch(() => state.routing && [state.routing.passage], () => ($("#passage").value = state.routing.passage));
 
 export default {
   call: "loss",
