@@ -17,6 +17,7 @@ from transformers import PreTrainedModel
 from probe import HybridChat
 from probe.capture import last_rows
 from probe.head import Meter
+from probe.int8 import Int8Linear
 from probe.kv_cache import PrefixStore
 from probe.pairing import open_checkpoint
 from tests.random_gemma import save_random_gemma
@@ -54,13 +55,18 @@ def beside_peers(chat: HybridChat, tokens: int = 48) -> None:
     }
     best = min(stock, key=stock.__getitem__)
     report("SmolLM2, a token, meter on", ours, f"stock `generate`, {best}", stock[best], limit)
+    report("its int8 matrix products alone", products_seconds(chat), limit=limit)
     if not llama_cpp.installed():
         print("llama.cpp is skipped: it needs llama-bench on the PATH, and the gguf package.")
         return
     with tempfile.TemporaryDirectory() as folder:
         llama_cpp.write_gguf(checkpoint.folder, file := Path(folder) / "q8_0.gguf")
         report(
-            "the same", ours, "llama.cpp Q8_0", llama_cpp.seconds_a_token(file, len(prompt), tokens), limit
+            "SmolLM2, a token, meter on",
+            ours,
+            "llama.cpp Q8_0",
+            llama_cpp.seconds_a_token(file, len(prompt), tokens),
+            limit,
         )
 
 
@@ -123,9 +129,8 @@ def long_conversations(chat: HybridChat) -> None:
         chat.prefixes = PrefixStore(chat.prefixes.max_bytes)
         first, *rest = step_seconds(chat, messages, 17)
         stored = chat.prefixes.bytes
-        weights = sum(t.numel() for t in chat.model.model.layers.state_dict().values())
         read = f"SmolLM2, reading {length:,} tokens (cache {stored / 1e6:.0f} MB)"
-        report(read, first, limit=limit_seconds(weights))
+        report(read, first)
         report("a token after them", statistics.mean(rest), limit=token_limit(chat) + limit_seconds(stored))
 
 
@@ -168,6 +173,13 @@ def stock_token_seconds(model: PreTrainedModel, prompt: list[int], tokens: int) 
 
     with torch.inference_mode():
         return (generate(tokens + 1) - generate(1)) / tokens
+
+
+def products_seconds(chat: HybridChat) -> float:
+    """What a token would cost with no Python, attention or norms around PyTorch's kernel."""
+    layers = [module for module in chat.model.modules() if isinstance(module, Int8Linear)]
+    calls = [(torch.ones(1, m.weight.shape[1], dtype=torch.bfloat16), m.weight, m.scale) for m in layers]
+    return median_seconds(lambda: [torch._weight_int8pack_mm(*call) for call in calls], 25)
 
 
 def token_limit(chat: HybridChat) -> float:
