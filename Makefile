@@ -36,4 +36,5 @@ space: .venv/app
 
 .venv/peers: .venv/tests
 	$(BIN)/python -m pip install -c constraints.txt -e ".[peers]"
+	$(BIN)/python -m pip install --no-deps transformer-lens==4.5.0
 	touch $@

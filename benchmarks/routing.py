@@ -178,7 +178,7 @@ def transformer_lens(model: DAGFormer) -> None:
     ours, least = time_edits(prompt, edges)
     theirs = statistics.mean(seconds(partial(edit, *edge)) for edge in edges)
     report("mean one-edge edit, GPT-2, 16 tokens", ours, "TransformerLens", theirs, least)
-    ours, theirs = median_seconds(lambda: prompt.influence(full, 1, 2)), median_seconds(influence)
+    ours, theirs = median_seconds(lambda: prompt.influence(full, 1, 2), 25), median_seconds(influence, 25)
     report(
         "influence of all edges, GPT-2, 16 tokens", ours, "TransformerLens", theirs, 2 * limit(model, 16, 12)
     )

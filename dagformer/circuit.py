@@ -86,12 +86,12 @@ def search(prompt: "Prompt", metric: Objective, edges: int, heads: Gates | None)
         return divergence + F.smooth_l1_loss(metric(logits), metric(intact))
 
     # Integrated gradients, by absolute value: ranking by sign would drop the heads that oppose the answer.
-    importance = torch.zeros(n_edges)
+    importance = torch.zeros(n_edges, dtype=torch.float32)
     for step in range(n_ranking):
-        importance += gradient(torch.full((n_edges,), (step + 0.5) / n_ranking), metric)[1]
+        importance += gradient(torch.full_like(importance, (step + 0.5) / n_ranking), metric)[1]
         yield next(progress)
     importance = importance.abs()
-    gates = torch.ones(n_edges)
+    gates = torch.ones_like(importance)
     if n_ranking and n_fitting:
         gates = (importance / importance.topk(edges).values[-1].clamp_min(1e-12)).clamp_max(1).square()
 

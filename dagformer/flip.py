@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from .graph import Edge, Gates
@@ -26,6 +27,11 @@ def without(A: Tensor, cuts: Sequence[Edge]) -> Tensor:
     A = A.clone()
     A[[source for source, _ in cuts], [target for _, target in cuts]] = 0
     return A
+
+
+def lead_over(token: int) -> Objective:
+    """How far the best of all other tokens is ahead of this one."""
+    return lambda logits: torch.cat([logits[:token], logits[token + 1 :]]).max() - logits[token]
 
 
 def search(

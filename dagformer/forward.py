@@ -20,7 +20,7 @@ from .ops import linear
 from .wiring import Mix, Term, Wiring
 
 # Every head's output for one chunk may take this much memory. A GPU wants fewer, larger steps.
-CHUNK_BYTES = {"cpu": 2**28, "cuda": 2**31}
+CHUNK_BYTES = {"cpu": 2**27, "cuda": 2**31}
 
 KeysValues = tuple[Tensor, Tensor]  # each [batch, seq, head, dim]
 
@@ -172,13 +172,15 @@ class Chunk:
         gated = start.reshape(n_matrices, 1, -1).repeat(1, n_inputs, 1)
         for term in mix.terms:
             sources = self._sources(term)
+            if term.is_zero and self.next_only:  # the backward pass need not carry zeros down to them
+                sources = sources.detach()
             gated.baddbmm_(term.weights, sources.reshape(len(sources), n_matrices, -1).transpose(0, 1))
         gated = gated.transpose(0, 1).reshape(n_inputs, *below.trunk.shape)
         return below.trunk + self.norm.after_gates(gated)
 
     def _sources(self, term: Term) -> Tensor:
         """[source, batch, seq, width]: what the term's heads write, rebuilt from z when first needed."""
-        layer, heads, _ = term
+        layer, heads = term.layer, term.heads
         state = self.states[layer]
         if heads is None:
             return state.own_heads[None]

@@ -135,4 +135,9 @@ def cut_layer(cells: Cells, layer: int) -> Tensor:
     seed=lambda _: Parameter(0, 0, 2**31 - 1, 1),
 )
 def random(cells: Cells, density: float, seed: int) -> Tensor:
-    return torch.rand(cells.distance.shape, generator=torch.Generator().manual_seed(int(seed))) < density
+    return (
+        torch.rand(
+            cells.distance.shape, dtype=torch.float32, generator=torch.Generator().manual_seed(int(seed))
+        )
+        < density
+    )

@@ -114,9 +114,13 @@ class Prompt:
         A: Gates | None = None,
         max_cuts: int = 64,
         heads: Gates | None = None,
+        outright: bool = False,
     ) -> Tensor | None:
-        """A, by default all on, with cuts that put `against` above `target`. None if none were found."""
-        *_, result = self.flip_steps(target, against, A, max_cuts, heads)
+        """A, by default all on, with cuts that put `against` above `target`, or `outright` above every token.
+
+        None if none were found.
+        """
+        *_, result = self.flip_steps(target, against, A, max_cuts, heads, outright)
         return flip.without(self._matrix(A), result.cuts) if result.flipped else None
 
     def flip_steps(
@@ -126,13 +130,16 @@ class Prompt:
         A: Gates | None = None,
         max_cuts: int = 64,
         heads: Gates | None = None,
+        outright: bool = False,
     ) -> Iterator[FlipStep]:
         """The search behind `flip`, at most one gradient or forward pass a step. The last is the result."""
         if against is None:
             raise ValueError("A flip needs a rival token to put above the target.")
         if max_cuts < 0:
             raise ValueError(f"max_cuts must be 0 or more, not {max_cuts}.")
-        return flip.search(self, self._metric(target, against), self._matrix(A), max_cuts, heads)
+        metric = self._metric(target, against)
+        objective = flip.lead_over(self.model.token_id(against)) if outright else metric
+        return flip.search(self, objective, self._matrix(A), max_cuts, heads)
 
     def circuit(
         self, target: Token, against: Token | None = None, edges: int = 200, heads: Gates | None = None

@@ -24,6 +24,7 @@ class Term(NamedTuple):
     layer: int
     heads: range | None  # None: the sum of the layer's heads, as one source
     weights: Tensor  # [1 or batch, input, source]
+    is_zero: bool = False  # it is there for the gradient of its weights alone
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ class Wiring:
     def _every_term(self, layer: int, A: Tensor) -> Mix:
         n_heads, nodes = self.graph.n_heads, self.graph.nodes_of(layer)
         gates = self._weights(A.reshape(-1, *A.shape[-2:])[:, : nodes.start, nodes].mT)
-        blocks = enumerate(gates.to(self.like.dtype).split(n_heads, -1))
-        return Mix(n_heads, None, False, [Term(source, range(n_heads), block) for source, block in blocks])
+        known = self.gates[:, : nodes.start, nodes].reshape(-1, layer, n_heads * n_heads)
+        from_all = self.norm == "none" and len(known) == 1 and bool(known.mean() > 0.5)
+        blocks = (gates - 1 if from_all else gates).to(self.like.dtype).split(n_heads, -1)
+        zero = (known == from_all).all((0, 2)).tolist()
+        terms = [Term(source, range(n_heads), blocks[source], zero[source]) for source in range(layer)]
+        return Mix(n_heads, None, from_all, terms)
 
     def _fewest_terms(self, layer: int) -> Mix:
         n_heads, nodes = self.graph.n_heads, self.graph.nodes_of(layer)

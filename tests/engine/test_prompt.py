@@ -117,10 +117,13 @@ def test_a_copy_of_a_model_stands_alone(model):
 
 @pytest.mark.usefixtures("chunking")
 @pytest.mark.parametrize("setting", [*INPUT_NORMS, "contrast"])
-def test_influence_is_the_gradient_of_the_metric(model, setting):
+@pytest.mark.parametrize("few_cuts", [False, True])
+def test_influence_is_the_gradient_of_the_metric(model, setting, few_cuts):
     contrast = random_ids(36) if setting == "contrast" else None
     model = with_trained_norm(model, "none" if setting == "contrast" else setting)
     prompt, A, heads = model.prompt(random_ids(36), contrast), random_gates(model), torch.rand(model.n_nodes)
+    if few_cuts:
+        A = model.all_edges() - model.edges("0.1 -> 2.2, 1.* -> 3.0")
     logits = expected_next(prompt, A.requires_grad_(), heads)
     for against, metric in [(7, logits[5] - logits[7]), (None, logits.log_softmax(0)[5])]:
         (wanted,) = torch.autograd.grad(metric, A, retain_graph=True)

@@ -32,6 +32,12 @@ def test_a_flip_flips_and_needs_each_of_its_cuts(model, start):
         assert prompt.metric(expected_next(prompt, restored, heads), target, against) >= 0
 
 
+def test_an_outright_flip_puts_the_rival_first(model):
+    prompt = model.prompt(random_ids(8))
+    target, _, rival = prompt.next_logits(model.all_edges()).topk(3).indices.tolist()
+    assert expected_next(prompt, prompt.flip(target, rival, outright=True)).argmax() == rival
+
+
 def test_no_flip_changes_nothing(model):
     prompt, A = model.prompt(random_ids(10)), model.all_edges()
     logits = prompt.next_logits(A)

@@ -79,9 +79,8 @@ def test_a_flip_that_does_not_exist_is_reported(visit, tiny_app):
 
 def test_the_circuit_keeps_what_the_page_claims(page, gpt2, tmp_path):
     page.click("[data-panel=circuit]")
-    page.click("#circuit-contrast")
-    expect(page.locator("#contrast-chips .differs")).to_have_text("·Mary")
     page.click("#circuit-find")
+    expect(page.locator("#contrast-chips .differs")).to_have_text("·Mary")
     expect(page.locator("#circuit-scores")).to_contain_text("3 unseen prompts")
     claimed = float(page.locator("#circuit-scores b").first.inner_text().rstrip("%")) / 100
     expect(page.locator("#graph-title")).to_have_text("200 kept edges")

@@ -57,6 +57,7 @@ def test_an_idle_window_does_not_overwrite_newer_work(visit, tiny_app):
 def test_undo_leaves_typed_text_and_brings_back_a_circuits_scores(visit, tiny_app):
     page = visit(tiny_app.url)
     page.click("[data-panel=circuit]")
+    page.uncheck("#circuit-contrast input")
     page.fill("#circuit-edges", "30")
     page.fill("#unseen", "One more prompt")
     page.click("#circuit-find")

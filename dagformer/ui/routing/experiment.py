@@ -76,18 +76,14 @@ class Experiment:
 
     def flip_steps(self) -> Iterator["FlipStep"]:
         """The button promises the rival in first place. Failing that, it may just pass the target."""
-        import torch
-
-        from dagformer import flip
-
         target, against = self.goal
         if against is None:
             raise ValueError("Choose a rival token first: click its bar.")
-        objective = lambda l: l.index_fill(0, torch.tensor([against]), -1e9).max() - l[against]  # noqa
-        for step in flip.search(self.prompt, objective, torch.from_numpy(self.gates), MAX_CUTS, self.heads):
-            yield step
-        if not step.flipped:
-            yield from self.prompt.flip_steps(target, against, self.gates, MAX_CUTS, heads=self.heads)
+        for outright in True, False:
+            for step in self.prompt.flip_steps(target, against, self.gates, MAX_CUTS, self.heads, outright):
+                yield step
+            if step.flipped:
+                return
 
     def outcome(self) -> dict[str, Any]:
         """All that the page shows for this scene."""

@@ -8,7 +8,8 @@ import { latest, sleep } from "../timing.js";
 import { current, experiment, request } from "./outcome.js";
 
 const PAUSE = 350;
-const SLOW_SECONDS = 1.5;
+const SLOW_SECONDS = { refresh: 1.5, first: 5 }; // a gradient cannot be interrupted, and edits wait for it
+const secondsPerToken = {}; // by model, as last measured
 const newest = latest();
 
 export const influenceRequest = async (scene) => ({ scene: await request(scene, "imported", "remembered") });
@@ -25,15 +26,18 @@ const refresh = guarded(async (asked) => {
   const scene = state.routing;
   $("#recolour").hidden = true;
   if (!current(state.outcome)) return;
+  const tokens = state.outcome.tokens.length;
   const payload = await influenceRequest(scene);
   if (!asked && !recalls("influence", payload)) {
     await sleep(influence() ? PAUSE : 0, signal);
-    if (influence()?.seconds > SLOW_SECONDS) return void ($("#recolour").hidden = false);
+    const expected = secondsPerToken[scene.model] * tokens;
+    if (expected > SLOW_SECONDS[influence() ? "refresh" : "first"]) return void ($("#recolour").hidden = false);
   }
   for await (const update of stream("influence", payload, { signal, remember: true })) {
     if (update.gradient) {
       const gradient = await unpackMatrix(update.gradient);
       signal.throwIfAborted();
+      secondsPerToken[scene.model] = update.seconds / Math.max(tokens, 16); // under 16, the weights set the time
       set({ influence: { ...update, gradient, scene } });
       if (!state.routing.edge && update.ranked.length) show({ edge: update.ranked[0].edge });
     } else {

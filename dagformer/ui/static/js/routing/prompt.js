@@ -12,7 +12,8 @@ const input = $("#prompt");
 const newest = latest();
 let typingRun = {};
 
-export const example = (scene = state.routing) => about().examples.find(({ prompt }) => prompt === scene.prompt);
+const example = (scene = state.routing) => about().examples.find(({ prompt }) => prompt === scene.prompt);
+export const offeredContrast = (scene) => (!scene.contrast && scene.norm === "none" && example(scene)?.contrast) || "";
 
 async function run(prompt, pause, more = {}) {
   const signal = newest();

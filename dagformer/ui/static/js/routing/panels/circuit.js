@@ -9,6 +9,7 @@ import { edit, same, state, watch } from "../../store.js";
 import { latest } from "../../timing.js";
 import { allCells, edgeOf, layerOf, nodeName, shape } from "../graph.js";
 import { experiment, request } from "../outcome.js";
+import { offeredContrast } from "../prompt.js";
 
 const DRAWN = 2000; // more edges than this are a smear
 const NAMED = 18;
@@ -18,12 +19,17 @@ let search = null; // { scene, done } while one runs
 // The search starts from all edges, so the gates on screen play no part in it.
 const subject = (scene) => experiment({ ...scene, gates: null });
 
-export const circuitRequest = async (scene) => ({ scene: await request({ ...scene, gates: null }, "unseen", "circuit_edges") });
+const contrastFor = (scene) => ($("#circuit-contrast input").checked && offeredContrast(scene)) || scene.contrast;
+
+export async function circuitRequest(scene) {
+  return { scene: await request({ ...scene, gates: null, contrast: contrastFor(scene) }, "unseen", "circuit_edges") };
+}
 
 $("#circuit-form").onsubmit = guarded(async () => {
   const [signal, scene] = [newest(), state.routing];
   const progress = (done) => ((search = done === null ? null : { scene, done }), draw());
   if (search) return progress(null);
+  const contrast = contrastFor(scene);
   progress(0);
   try {
     for await (const update of stream("circuit", await circuitRequest(scene), { signal, remember: true })) {
@@ -31,7 +37,7 @@ $("#circuit-form").onsubmit = guarded(async () => {
       else {
         const gates = await unpackMatrix(update.gates);
         signal.throwIfAborted();
-        edit({ gates, circuit: update.circuit });
+        edit({ gates, contrast, circuit: update.circuit });
       }
     }
   } finally {
@@ -110,9 +116,10 @@ function draw() {
   $("#circuit-find").textContent = search ? `${whole(search.done)} done… Stop` : "Find the circuit";
   $("#circuit-find").classList.toggle("busy", !!search);
   if (scene.panel !== "circuit" || search) return;
+  $("#circuit-contrast").hidden = !offeredContrast(scene);
   $("#circuit-curve").hidden = !scene.circuit;
   if (scene.circuit) drawScores(scene.circuit);
-  else fill($("#circuit-scores"), h("p", {}, "The search cuts all but a few edges, and measures how much of the answer they keep: 0% is no edges, 100% is all of them."));
+  else fill($("#circuit-scores"), h("p", {}, "The search cuts all but a few edges, and measures how much of the answer they keep: 0% is no edges, 100% is all of them. With a contrast prompt it tends to find how the task is done; without one, it tends to memorise this prompt."));
 
   const cut = allCells().filter((cell) => !scene.gates[cell]);
   const kept = allCells().filter((cell) => scene.gates[cell]);

@@ -3,21 +3,20 @@ import { $, fill, h } from "../../dom.js";
 import { guarded } from "../../shell.js";
 import { about, state, watch } from "../../store.js";
 import { attempt } from "../outcome.js";
-import { example } from "../prompt.js";
+import { offeredContrast } from "../prompt.js";
 
 const useContrast = (contrast) => attempt({ contrast });
-const offers = [$("#contrast-example"), $("#circuit-contrast")];
 
 $("#contrast-form").onsubmit = guarded(() => useContrast($("#contrast").value));
 $("#contrast-clear").onclick = guarded(() => useContrast(($("#contrast").value = "")));
-for (const button of offers) button.onclick = guarded(() => useContrast(example().contrast));
+$("#contrast-example").onclick = guarded(() => useContrast(offeredContrast(state.routing)));
 $("#norm").onchange = guarded(({ target }) => attempt({ norm: target.value }).finally(draw));
 
 function draw() {
   const { norm, contrast } = state.routing;
   const { norms, trained_norms } = about();
   $("#contrast").value = contrast;
-  for (const button of offers) button.hidden = !example() || example().contrast === contrast || norm !== "none";
+  $("#contrast-example").hidden = !offeredContrast(state.routing);
   fill($("#norm"), Object.keys(norms).map((name) => h("option", { selected: name === norm }, name)));
   const weights = trained_norms.includes(norm) ? " It uses the trained weights that this server was given." : "";
   const warning = norm === "none" ? "" : " This norm changes the model even with every edge on.";
