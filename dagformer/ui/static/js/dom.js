@@ -11,6 +11,12 @@ export function h(tag, properties = {}, ...children) {
 
 export const fill = (element, ...children) => element.replaceChildren(...children.flat().filter(Boolean));
 
+// Sets only the properties that differ from the last update, which spares the browser a restyle.
+export function update(element, properties) {
+  for (const [name, value] of Object.entries(properties)) if (element.last?.[name] !== value) element[name] = value;
+  element.last = properties;
+}
+
 export function icon(name) {
   return document.createRange().createContextualFragment(`<svg aria-hidden="true"><use href="#i-${name}"/></svg>`);
 }

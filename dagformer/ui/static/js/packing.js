@@ -3,8 +3,15 @@ import { state } from "./store.js";
 
 const packed = new WeakMap();
 
-async function through(bytes, transform) {
-  return new Response(new Blob([bytes]).stream().pipeThrough(transform)).arrayBuffer();
+// A Blob or a Response would be shorter, but waits for the next frame, and an edit's request with it.
+async function through(bytes, { readable, writable }) {
+  const [writer, reader, parts] = [writable.getWriter(), readable.getReader(), []];
+  writer.write(bytes);
+  writer.close();
+  for (let part; !(part = await reader.read()).done; ) parts.push(part.value);
+  const joined = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
+  parts.reduce((at, part) => (joined.set(part, at), at + part.length), 0);
+  return joined.buffer;
 }
 
 function toBase64(buffer) {

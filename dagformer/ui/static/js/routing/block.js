@@ -1,5 +1,5 @@
 // One layer-to-layer block, large enough to click, and the selected edge's controls.
-import { $, fill, h } from "../dom.js";
+import { $, fill, h, update } from "../dom.js";
 import { choice, menu, tooltip } from "../shell.js";
 import { edit, show, state, watch } from "../store.js";
 import { describe, looks, painter } from "./colours.js";
@@ -37,11 +37,13 @@ function draw() {
     const edge = edgeFor(button);
     const cell = cellOf(edge);
     const gate = shownGate(cell);
-    button.style.cssText = `--paint: rgb(${paint(cell)}); --gate: ${gate}`;
-    button.className = `cell${gate ? (gate < 1 ? " weak" : "") : " cut"}${cell === chosen ? " chosen" : ""}`;
-    button.ariaLabel = edgeName(edge);
-    button.ariaPressed = gate > 0;
-    button.tabIndex = cell === chosen ? 0 : -1;
+    update(button, {
+      style: `--paint: rgb(${paint(cell)}); --gate: ${gate}`,
+      className: `cell${gate ? (gate < 1 ? " weak" : "") : " cut"}${cell === chosen ? " chosen" : ""}`,
+      ariaLabel: edgeName(edge),
+      ariaPressed: gate > 0,
+      tabIndex: cell === chosen ? 0 : -1,
+    });
     if (focused && cell === chosen) button.focus({ preventScroll: true });
   }
   grid.classList.toggle("sparse", grid.querySelectorAll(".cut").length > cells.length / 3);
