@@ -36,6 +36,11 @@ SHORT = "After Laura and Peter left the museum, Peter lent an umbrella to"
 LONG = "The ferry crossed the bay each morning, and the same few people rode it to work. " * 8 + SHORT
 
 
+def appear(page, selector: str) -> None:
+    """Playwright's own wait backs off to half a second between looks."""
+    until(page.locator(selector).count, seconds=600)
+
+
 def start_up(browser) -> None:
     def to_visible(app: App, selector: str) -> float:
         page = browser.new_page()
@@ -44,7 +49,7 @@ def start_up(browser) -> None:
             app.start()
             until(app.is_up)
             page.goto(app.url)
-            page.wait_for_selector(selector, timeout=120_000)
+            appear(page, selector)
 
         took = seconds(work)
         page.close()
@@ -60,11 +65,12 @@ def start_up(browser) -> None:
     )
     report("start to the first bars", median(App("--small"), ".bar"))
     report(
-        "`app.py --help`", seconds(lambda: subprocess.run([sys.executable, "app.py", "--help"], stdout=-3))
+        "`app.py --help`",
+        seconds(lambda: subprocess.run([sys.executable, "app.py", "--help"], capture_output=True)),
     )
 
 
-def clicks(page, label: str, count: int = 100) -> None:
+def clicks(page, label: str, count: int = 200) -> None:
     """Random cells of random blocks, each clicked once the last has been drawn."""
     chance, timings = random.Random(0), []
     side = page.locator("#map").bounding_box()["width"]
@@ -86,7 +92,7 @@ def clicks(page, label: str, count: int = 100) -> None:
 
 def features(page, text: str, folder: Path) -> None:
     def timed(name: str, action, selector: str) -> None:
-        took = seconds(lambda: (action(), page.wait_for_selector(selector, timeout=600_000)))
+        took = seconds(lambda: (action(), appear(page, selector)))
         report(f"{name}, {page.locator('#chips .chip').count() - 1} tokens", took)
 
     def press(selector: str):
@@ -106,8 +112,11 @@ def features(page, text: str, folder: Path) -> None:
     page.wait_for_selector("#flip.calm", timeout=600_000)
 
     timed("continuation, 20 tokens a side, to its first", press("[data-panel=continue]"), ".written b")
-    page.click("[data-panel=attention]")
-    timed("attention", lambda: None, "#panel:not(.stale) #attention .heatmaplayer image")
+    timed(
+        "attention, with loading Plotly",
+        press("[data-panel=attention]"),
+        "#panel:not(.stale) #attention .heatmaplayer image",
+    )
     timed("sweep", press("[data-panel=sweep]"), "#sweep .trace .point:nth-child(11)")
     page.click("[data-panel=loss]")
     timed("loss", partial(page.fill, "#passage", text + " them."), "#panel:not(.stale) #loss .point")
@@ -132,7 +141,7 @@ def chat(page) -> None:
     page.wait_for_selector("#line .main-svg")
     for label, question in ("short", "Why is the sky blue?"), ("long", LONG * 5 + " whom?"):
         first = seconds(
-            lambda question=question: (ask(page, question, False), page.wait_for_selector(".share:text('%')"))
+            lambda question=question: (ask(page, question, False), appear(page, ".share:text('%')"))
         )
         report(f"chat, a {label} question, to the first token", first)
         page.wait_for_selector("#send")
@@ -155,7 +164,7 @@ def main() -> None:
             page = visitor()
             report(
                 "the opening flip, to its first cut",
-                seconds(lambda: (page.click("#flip"), page.wait_for_selector("#verdict"))),
+                seconds(lambda: (page.click("#flip"), appear(page, "#verdict:visible"))),
             )
             page.wait_for_selector("#flip.calm")
             page.click("#reset")

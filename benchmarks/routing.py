@@ -178,7 +178,8 @@ def transformer_lens(model: DAGFormer) -> None:
     ours, least = time_edits(prompt, edges)
     theirs = statistics.mean(seconds(partial(edit, *edge)) for edge in edges)
     report("mean one-edge edit, GPT-2, 16 tokens", ours, "TransformerLens", theirs, least)
-    ours, theirs = median_seconds(lambda: prompt.influence(full, 1, 2), 25), median_seconds(influence, 25)
+    turns = [(seconds(lambda: prompt.influence(full, 1, 2)), seconds(influence)) for _ in range(40)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
     report(
         "influence of all edges, GPT-2, 16 tokens", ours, "TransformerLens", theirs, 2 * limit(model, 16, 12)
     )
@@ -186,8 +187,6 @@ def transformer_lens(model: DAGFormer) -> None:
 
 def growth(folder: Path, tokens: int) -> None:
     """Time and peak memory for one prompt. Runs in a process of its own, so that the peak is its own."""
-    import resource  # not on Windows
-
     model = DAGFormer.from_pretrained(folder)
     prompt, full = random_prompt(model, tokens), model.all_edges()
     random_prompt(model, 4).next_logits(full)  # pages the weights in
@@ -205,7 +204,8 @@ def growth(folder: Path, tokens: int) -> None:
         if work.startswith("influence"):
             model.cache.put("full", torch.ones(model.cache.max_bytes // 4), model.cache.max_bytes)
         elapsed = seconds(job)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        # Not ru_maxrss, which a process inherits from its parent.
+        peak = 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
         report(f"{work}, first call, {OLMO}, {tokens:,} tokens; process peak {peak / 1e9:.1f} GB", elapsed)
 
 
@@ -241,7 +241,7 @@ def run(section: str, olmo: Path) -> None:
         edits(DAGFormer.from_pretrained(olmo), OLMO, 128, 20)
     elif section == "olmo-generation":
         generation(DAGFormer.from_pretrained(olmo), OLMO, 8)
-    elif section == "olmo-growth":
+    elif section == "olmo-growth" and sys.platform == "linux":
         for tokens in (128, 1024):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 process.submit(growth, olmo, tokens).result()

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from .architectures import Affine, Architecture
 from .norms import InputNorm
-from .ops import linear
+from .ops import AddZeroProduct, linear
 from .wiring import Mix, Term, Wiring
 
 # Every head's output for one chunk may take this much memory. A GPU wants fewer, larger steps.
@@ -168,15 +168,17 @@ class Chunk:
         n_matrices, n_inputs = len(self.wiring.gates), mix.n_inputs
         if mix.from_all and not mix.terms:
             return below.stream.expand(n_inputs, -1, -1, -1)
-        start = below.all_heads if mix.from_all else torch.zeros_like(below.trunk)
+        start = below.stream if mix.from_all else torch.zeros_like(below.trunk)
         gated = start.reshape(n_matrices, 1, -1).repeat(1, n_inputs, 1)
         for term in mix.terms:
             sources = self._sources(term)
-            if term.is_zero and self.next_only:  # the backward pass need not carry zeros down to them
-                sources = sources.detach()
-            gated.baddbmm_(term.weights, sources.reshape(len(sources), n_matrices, -1).transpose(0, 1))
+            sources = sources.reshape(len(sources), n_matrices, -1).transpose(0, 1)
+            if term.is_zero and self.next_only:
+                gated = AddZeroProduct.apply(gated, term.weights, sources.detach())
+            else:
+                gated.baddbmm_(term.weights, sources)
         gated = gated.transpose(0, 1).reshape(n_inputs, *below.trunk.shape)
-        return below.trunk + self.norm.after_gates(gated)
+        return gated if mix.from_all else below.trunk + self.norm.after_gates(gated)
 
     def _sources(self, term: Term) -> Tensor:
         """[source, batch, seq, width]: what the term's heads write, rebuilt from z when first needed."""

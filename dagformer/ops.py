@@ -1,5 +1,7 @@
 """Numerical pieces that every model family shares."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -39,3 +41,17 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         y = F.linear(rows.to_mkldnn(), weight).to_dense()
     y = y.view(*x.shape[:-1], n_out)
     return y if bias is None else y + bias
+
+
+class AddZeroProduct(torch.autograd.Function):
+    """`total.baddbmm_(weights, sources)` for weights that are all 0. Only their gradient is left to compute."""
+
+    @staticmethod
+    def forward(ctx: Any, total: Tensor, weights: Tensor, sources: Tensor) -> Tensor:
+        ctx.mark_dirty(total)
+        ctx.save_for_backward(sources)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, Tensor, None]:
+        return slope, slope @ ctx.saved_tensors[0].mT, None

@@ -33,7 +33,7 @@ class Mix:
 
     n_inputs: int
     odd_heads: Tensor | None
-    from_all: bool  # the terms are corrections to the sum of all earlier heads
+    from_all: bool  # the terms are corrections to the stock stream, and there is no input norm
     terms: list[Term]
 
 

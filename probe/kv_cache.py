@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from typing import Any
 
-import torch.nn.functional as F
+import torch
 from torch import Tensor
 from transformers import DynamicCache, DynamicLayer, PreTrainedConfig
 from transformers.cache_utils import DummyLayer, DynamicSlidingWindowLayer
@@ -24,13 +24,19 @@ class GrowingLayer(DynamicLayer):
         start = self.get_seq_length()
         end = start + key_states.shape[2]
         if self.buffers is None or end > self.buffers[0].shape[2]:
-            joined = super().update(key_states, value_states)
-            self.buffers = [F.pad(states, (0, 0, 0, SPARE_POSITIONS)) for states in joined]
+            if not self.is_initialized:
+                self.lazy_initialization(key_states, value_states)
+            self.buffers = [_with_room(self.keys, key_states), _with_room(self.values, value_states)]
         else:
             self.buffers[0][:, :, start:end] = key_states
             self.buffers[1][:, :, start:end] = value_states
         self.keys, self.values = self.buffers[0][:, :, :end], self.buffers[1][:, :, :end]
         return self.keys, self.values
+
+
+def _with_room(past: Any, new: Tensor) -> Tensor:
+    batch, heads, _, head_dim = new.shape
+    return torch.cat([past, new, new.new_empty(batch, heads, SPARE_POSITIONS, head_dim)], 2)
 
 
 def new_cache(config: PreTrainedConfig) -> DynamicCache:

@@ -30,7 +30,7 @@ def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.03)
+        time.sleep(0.015)
     return result
 
 

@@ -24,4 +24,13 @@ export function throttled(work, milliseconds) {
   };
 }
 
+// Runs `work` just before the next frame: no later for the eye, and an edit's request leaves first.
+export function beforePaint(work) {
+  let request;
+  return () => {
+    cancelAnimationFrame(request);
+    request = requestAnimationFrame(work);
+  };
+}
+
 export const aborted = (error) => error.name === "AbortError";

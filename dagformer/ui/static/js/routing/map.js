@@ -3,6 +3,7 @@ import { $, colour } from "../dom.js";
 import { count, quoted } from "../format.js";
 import { tooltip } from "../shell.js";
 import { show, state, watch } from "../store.js";
+import { beforePaint } from "../timing.js";
 import { describe, ends, looks, painter, rgb } from "./colours.js";
 import { allCells, edgeOf, isEdge, layerOf, selected, shape, shownGate } from "./graph.js";
 import { barOf, outcome } from "./outcome.js";
@@ -144,5 +145,5 @@ canvas.onkeydown = (event) => {
 
 new ResizeObserver(draw).observe(canvas);
 document.fonts.ready.then(draw);
-watch(() => state.routing && looks(), draw);
+watch(() => state.routing && looks(), beforePaint(draw));
 watch(() => state.routing && outcome() && [outcome(), state.routing.colour], drawLegend);

@@ -18,6 +18,7 @@ export const LIVE = { continue: continuation, attention, sweep, loss };
 const INPUTS = { passage: "passage", unseen: "unseen", "continue-tokens": "new_tokens", "circuit-edges": "circuit_edges" };
 const PAUSE = 300;
 const newest = latest();
+let following = null; // the panel that was last refreshed
 
 for (const button of $$("#folds button")) {
   button.onclick = () => {
@@ -37,7 +38,8 @@ function unfold() {
 
 async function refresh() {
   const [signal, scene] = [newest(), state.routing];
-  const panel = LIVE[scene.panel];
+  const [panel, justOpened] = [LIVE[scene.panel], scene.panel !== following];
+  following = scene.panel;
   const settle = (problem) => {
     $("#panel").classList.remove("stale");
     $("#panel").classList.toggle("empty", problem !== null);
@@ -46,7 +48,7 @@ async function refresh() {
   if (!panel) return settle(null);
   $("#panel").classList.add("stale");
   try {
-    await sleep(state.slide === null ? PAUSE : 0, signal);
+    await sleep(justOpened ? 0 : PAUSE, signal); // edits come in bursts
     const request = await panel.request(scene);
     if (!request) return settle("");
     const updates = [];
