@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
+import torch
 from huggingface_hub import SpaceCard, scan_cache_dir
 from playwright.sync_api import expect
 
@@ -256,3 +257,19 @@ def test_installed_elsewhere_it_serves_the_same_page(visit, tiny, tiny_app, tmp_
         assert app.call("status")["shipped_decks"] == tiny_app.call("status")["shipped_decks"]
         addresses = {re.search(r"lab/\w{8}", each.http.get("/config").text)[0] for each in (app, tiny_app)}
         assert len(addresses) == 1  # a digest of every static file
+
+
+def test_trained_norm_weights_go_to_the_norm_that_they_fit(tiny, tmp_path):
+    model = DAGFormer.from_pretrained(tiny.olmo)
+    width = model.stock.config.hidden_size
+    weights = {"norm.weight": torch.linspace(0.5, 2, width), "norm.bias": torch.full((width,), 0.1)}
+    torch.save(weights, tmp_path / "norm.pt")
+    with App(*tiny.options, "--norm-weights", tmp_path / "norm.pt") as app:
+        assert app.settle().call("prepare", scene={"routing": {}})["about"]["trained_norms"] == ["ln_post"]
+        shown = app.call("outcome", scene={"prompt": KNOWN_PROMPT, "norm": "ln_post"})["bars"]
+    wanted = (
+        model.with_norm("ln_post", weights).prompt(KNOWN_PROMPT).next_logits(model.all_edges()).softmax(-1)
+    )
+    assert [bar["routed"] for bar in shown] == pytest.approx(
+        [wanted[bar["id"]].item() for bar in shown], rel=1e-3
+    )

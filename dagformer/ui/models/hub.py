@@ -37,6 +37,10 @@ def on_disk(candidate: Candidate) -> Path | None:
 
 def download(candidate: Candidate, on_progress: Callable[[float], None] = lambda share: None) -> Path:
     class Progress(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            on_progress(0)  # bars are made once the hub has listed the files
+
         def update(self, n: float | None = 1) -> bool | None:
             if self.unit == "B" and self.total:
                 on_progress(min(self.n / max(self.total, candidate.size / 2), 1))
