@@ -4,7 +4,6 @@ python -m benchmarks.training
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 from probe.answering import Answer, answer_batch
@@ -83,11 +83,16 @@ def whole_command() -> None:
             ]
             start = time.perf_counter()
             command = [sys.executable, "-m", "probe", "train", file, *options]
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                raise subprocess.CalledProcessError(status, command)
-            peak = f"{usage.ru_maxrss / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB"
+            process, resident = (
+                psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+                [],
+            )
+            while process.poll() is None:  # sampled, because a child inherits its parent's ru_maxrss
+                resident.append(process.memory_info().rss)
+                time.sleep(0.05)
+            if process.returncode:
+                raise subprocess.CalledProcessError(process.returncode, command)
+            peak = f"{max(resident) / 1e9:.2f} GB"
             report(f"`train`, a tiny model, {count:,} questions (peak {peak})", time.perf_counter() - start)
 
 
