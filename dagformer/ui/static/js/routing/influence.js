@@ -9,6 +9,7 @@ import { current, experiment, request } from "./outcome.js";
 
 const PAUSE = 350;
 const SLOW_SECONDS = { refresh: 1.5, first: 5 }; // a gradient cannot be interrupted, and edits wait for it
+const UNMEASURED = 0.03; // seconds a token, as for OLMo-2-1B on two cores
 const secondsPerToken = {}; // by model, as last measured
 const newest = latest();
 
@@ -30,7 +31,7 @@ const refresh = guarded(async (asked) => {
   const payload = await influenceRequest(scene);
   if (!asked && !recalls("influence", payload)) {
     await sleep(influence() ? PAUSE : 0, signal);
-    const expected = secondsPerToken[scene.model] * tokens;
+    const expected = (secondsPerToken[scene.model] ?? UNMEASURED) * tokens;
     if (expected > SLOW_SECONDS[influence() ? "refresh" : "first"]) return void ($("#recolour").hidden = false);
   }
   for await (const update of stream("influence", payload, { signal, remember: true })) {
