@@ -54,7 +54,7 @@ def influence(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
     def differentiate() -> tuple[np.ndarray, float]:
         start = time.perf_counter()
         gradient = experiment.prompt.influence(experiment.gates, *experiment.goal, heads=experiment.heads)
-        return gradient.cpu().numpy(), time.perf_counter() - start
+        return gradient.numpy(), time.perf_counter() - start
 
     gradient, seconds = model.worker.step(differentiate)
 

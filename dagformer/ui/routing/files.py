@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import dagformer
 from dagformer.ui.lab import Lab
+from dagformer.ui.models.worker import Worker
 from dagformer.ui.routing.experiment import Experiment
 from dagformer.ui.routing.snippet import snippet
 from dagformer.ui.scene import RoutingScene, Scene, read_saved
@@ -36,7 +37,7 @@ def import_matrix(
         scene = saved.routing if isinstance(saved, Scene) and saved.routing else scene
         if scene.model != model.name:
             raise ValueError(f"{name} was made for {scene.model}, not {model.name}.")
-    gates = model.pack(file.matrix.cpu().numpy())
+    gates = model.pack(file.matrix.numpy())
     changes: dict[str, Any] = {"gates": gates, "imported": gates, "remembered": {}, "cut_under": 0}
     if file.heads is not None:
         changes["heads"] = {node: gate for node, gate in enumerate(file.heads.tolist()) if gate < 1}
@@ -53,7 +54,7 @@ def export(
     if name == "reproduce.py":
         data = snippet(model, experiment, model.worker.now(experiment.outcome)).encode()
     elif name == "distribution.csv":
-        data = _distribution(experiment, model.worker.now(lambda: (experiment.intact, experiment.routed)))
+        data = _distribution(experiment, model.worker)
     else:
         whole: dict[str, Any] = {}
         if name.endswith(".safetensors"):
@@ -65,9 +66,10 @@ def export(
     return {"content": base64.b64encode(data).decode()}
 
 
-def _distribution(experiment: Experiment, logits: tuple[Any, Any]) -> bytes:
+def _distribution(experiment: Experiment, worker: Worker) -> bytes:
     """Every token, likeliest first. Each stands in quotes of its own, so none can be read as a formula."""
-    _, routed = logits
+    # Only the model runs on its thread. Spelling out a whole vocabulary there would hold up edits.
+    _, routed = worker.now(lambda: (experiment.intact, experiment.routed))
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["id", "token", "intact", "routed"])

@@ -30,7 +30,7 @@ class RoutingModel:
             max_tokens=settings.max_prompt_tokens,
             max_new_tokens=settings.max_new_tokens,
         )
-        self.is_edge = self.stock.all_edges().cpu().numpy() > 0  # [source, target]
+        self.is_edge = self.stock.all_edges().numpy() > 0  # [source, target]
         self.norms = {name: self.stock.with_norm(name) for name in dagformer.INPUT_NORMS}
         self.trained = self._load_norm_weights(settings.norm_weights) if settings.norm_weights else {}
         self.examples = [self.worker.now(self._example_scene, index) for index in range(len(EXAMPLES))]
@@ -64,10 +64,10 @@ class RoutingModel:
         return prepared
 
     def preset(self, choice: PresetChoice) -> np.ndarray:
-        return self.stock.preset(choice.name, **choice.parameters).cpu().numpy()
+        return self.stock.preset(choice.name, **choice.parameters).numpy()
 
     def named(self, edges: str) -> np.ndarray:
-        return self.stock.edges(edges).cpu().numpy() > 0
+        return self.stock.edges(edges).numpy() > 0
 
     def pack(self, gates: np.ndarray) -> str:
         """Cells that are not edges travel as 1, so that a nearly intact matrix packs into a short link."""

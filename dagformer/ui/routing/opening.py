@@ -53,5 +53,5 @@ class Opening:
 
     def _changes_top(self, preset: str) -> bool:
         experiment = self._experiment
-        gates = experiment.model.preset(preset).cpu().numpy()
+        gates = experiment.model.preset(preset).numpy()
         return bool(gates.any() and experiment.logits(gates).argmax() != experiment.intact.argmax())

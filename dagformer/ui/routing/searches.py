@@ -39,7 +39,7 @@ def circuit(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
     for step in model.worker.steps(search):
         yield {"done": step.done}
     assert step.circuit
-    gates = step.circuit.matrix.cpu().numpy()
+    gates = step.circuit.matrix.numpy()
     scores = CircuitScores(
         edges=int(gates.sum()),
         score=step.circuit.score,
