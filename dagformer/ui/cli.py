@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 from typing import Any
 
 import typer
@@ -28,6 +29,8 @@ run.__signature__ = inspect.signature(Settings)  # type: ignore[attr-defined]
 
 
 def main() -> None:
+    # Or the handoff's client first calls the hub, and waits for it where there is no network.
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     logging.basicConfig(format="%(message)s")
     logging.getLogger("dagformer").setLevel(logging.INFO)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

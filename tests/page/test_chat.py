@@ -89,6 +89,7 @@ def test_a_low_answer_is_handed_off_only_when_asked(page, app):
         "big-one",
     )
     assert request["messages"] == [{"role": "user", "content": page.inner_text(".question")}]
+    assert not app.outside.seen
 
 
 def test_sending_automatically_is_the_visitors_switch(page):
