@@ -17,7 +17,6 @@ from transformers import PreTrainedModel
 from probe import HybridChat
 from probe.capture import last_rows
 from probe.head import Meter
-from probe.int8 import Int8Linear
 from probe.kv_cache import PrefixStore
 from probe.pairing import open_checkpoint
 from tests.random_gemma import save_random_gemma
@@ -55,7 +54,6 @@ def beside_peers(chat: HybridChat, tokens: int = 48) -> None:
     }
     best = min(stock, key=stock.__getitem__)
     report("SmolLM2, a token, meter on", ours, f"stock `generate`, {best}", stock[best], limit)
-    report("its int8 matrix products alone", products_seconds(chat), limit=limit)
     if not llama_cpp.installed():
         print("llama.cpp is skipped: it needs llama-bench on the PATH, and the gguf package.")
         return
@@ -109,15 +107,19 @@ def precision(chat: HybridChat) -> None:
 
 
 def tenth_turn(chat: HybridChat, name: str, question: str, tokens: int = 64) -> None:
-    messages: list[dict[str, str]] = []
-    for topic in TOPICS[:9]:
-        messages += ask(question.format(topic))
-        answer = "".join(step.text for step in chat.stream(messages, tokens))
-        messages.append({"role": "assistant", "content": answer})
-    first, tenth = (
-        statistics.median(first_token_seconds(chat, history + ask(question.format(t))) for t in TOPICS[5:])
-        for history in ([], messages)
-    )
+    """The medians of five conversations, each on the topics in another order."""
+    waits: list[list[float]] = [[] for _ in TOPICS]  # by turn
+    for opening in range(5):
+        messages: list[dict[str, str]] = []
+        chat.prefixes = PrefixStore(chat.prefixes.max_bytes)
+        for turn, topic in enumerate(TOPICS[opening:] + TOPICS[:opening]):
+            messages += ask(question.format(topic))
+            start = time.perf_counter()
+            steps = chat.stream(messages, tokens)
+            answer = next(steps).text
+            waits[turn].append(time.perf_counter() - start)
+            messages.append({"role": "assistant", "content": answer + "".join(step.text for step in steps)})
+    first, tenth = statistics.median(waits[0]), statistics.median(waits[9])
     report(f"first token of the tenth turn: {name}", tenth, "the first turn", first)
 
 
@@ -157,10 +159,6 @@ def step_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) 
     return (end - start for start, end in pairwise(times))
 
 
-def first_token_seconds(chat: HybridChat, messages: list[dict[str, str]]) -> float:
-    return next(step_seconds(chat, messages, 1))
-
-
 def token_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> float:
     """The mean after the first, which is the prompt's time."""
     return statistics.mean(list(step_seconds(chat, messages, tokens + 1))[1:])
@@ -173,13 +171,6 @@ def stock_token_seconds(model: PreTrainedModel, prompt: list[int], tokens: int) 
 
     with torch.inference_mode():
         return (generate(tokens + 1) - generate(1)) / tokens
-
-
-def products_seconds(chat: HybridChat) -> float:
-    """What a token would cost with no Python, attention or norms around PyTorch's kernel."""
-    layers = [module for module in chat.model.modules() if isinstance(module, Int8Linear)]
-    calls = [(torch.ones(1, m.weight.shape[1], dtype=torch.bfloat16), m.weight, m.scale) for m in layers]
-    return median_seconds(lambda: [torch._weight_int8pack_mm(*call) for call in calls], 25)
 
 
 def token_limit(chat: HybridChat) -> float:

@@ -145,14 +145,17 @@ class HybridChat:
             if len(answer) == max_new_tokens:
                 break
             logits, row = self._read([token], cache)
-        if self.read_in_turns and len(answer) > LONG_ANSWER:
-            self._read_as_history(prompt, answer)
+        del cache  # which frees the answer's positions for what follows the prompt next
+        if self.read_in_turns:
+            self._prepare_next_turn(prompt, answer)
 
-    def _read_as_history(self, prompt: list[int], answer: list[int]) -> None:
+    def _prepare_next_turn(self, prompt: list[int], answer: list[int]) -> None:
         """Get ahead with the next turn's prompt, which will hold the answer's text but not its thoughts."""
         history = self._template.as_history(Transcriber(self._template, prompt).answer(answer))
         if len(history) > LONG_ANSWER:
-            self._prefill(prompt + history)
+            prompt = prompt + history
+            self._prefill(prompt)
+        self.prefixes.make_room(self._chunks(prompt))
 
     def _prefill(self, prompt: list[int]) -> tuple[DynamicCache, Tensor, Tensor]:
         if not self.read_in_turns:

@@ -25,7 +25,6 @@ from transformers import (
 )
 
 from .head import MAX_TOKENS, HandoffProbe
-from .int8 import quantize
 from .probe_file import ProbeCard
 
 FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "merges.txt"]
@@ -133,6 +132,8 @@ class Checkpoint:
             )
         model.requires_grad_(False)
         if int8:
+            from .int8 import quantize  # which compiles its kernels
+
             quantize(model)
         return model.to(device)
 

@@ -10,7 +10,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from .answering import VERSION, Answer, answer_all, digest
 from .chat import HybridChat
 from .grading import judge, normalise
-from .int8 import is_quantized
 from .probe_file import ProbeCard
 from .questions import Question
 from .sampling import stop_ids
@@ -32,7 +31,7 @@ class Exam:
         """The questions with their answers and verdicts filled in, and the rows of those layers."""
         template = ChatTemplate(self.tokenizer, self.model.config)
         prompts = [self._prompt(template, question) for question in questions]  # refuse before any work
-        precision = "int8" if is_quantized(self.model) else str(self.model.dtype)
+        precision = sorted({str(weight.dtype) for weight in self.model.state_dict().values()})
         settings = [VERSION, self.card.fingerprint, precision, list(layers), self.max_new_tokens]
         folder = self.folder / "rows" / digest(settings)
         answers = answer_all(self.model, prompts, layers, self.max_new_tokens, folder, self.state)

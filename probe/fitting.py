@@ -75,12 +75,13 @@ def calibrate(probe: HandoffProbe, logits: np.ndarray, correct: np.ndarray) -> N
 def _forward(probe: HandoffProbe, rows: list[Tensor]) -> Tensor:
     """The probe on several answers at once, with no work spent on padding: logits [batch]."""
     lengths = torch.tensor([len(answer) for answer in rows])
-    features, scores = probe.features(torch.cat(rows))
+    features = probe.features(torch.cat(rows).to(probe.attn_query.device))
+    scores = features @ probe.query()
     padded = pad_sequence(list(scores.split(lengths.tolist())), batch_first=True, padding_value=-torch.inf)
     weights = padded.softmax(1)[torch.arange(padded.shape[1]) < lengths[:, None]]  # [tokens]
     pooled = features.new_zeros(len(rows), features.shape[1])
     pooled = pooled.index_add(0, torch.repeat_interleave(lengths), weights[:, None] * features)
-    return probe.head(pooled)[:, 0]
+    return probe.logit(pooled)[:, 0]
 
 
 @torch.no_grad()

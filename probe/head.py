@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -38,17 +38,26 @@ class HandoffProbe(nn.Module):
             raise ValueError("The probe's tensors hold NaN or infinity.")
         return probe.eval().requires_grad_(False)
 
-    def features(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """rows [..., width] -> features [..., proj_dim] and their attention scores [...]."""
+    def query(self) -> Tensor:
+        """[proj_dim]. Its product with a row's features is that row's attention score."""
         if self.attn_query.dtype != torch.float32:  # cast along with a model, by .to() or .half()
             self.float()
-        features = self.proj(self.norm(rows.to(self.attn_query))).relu()
-        return features, features @ self.attn_query / math.sqrt(len(self.attn_query))
+        return self.attn_query / math.sqrt(len(self.attn_query))
+
+    def features(self, rows: Tensor) -> Tensor:
+        """rows [..., width] -> [..., proj_dim]."""
+        return _linear(self.proj, self.norm(rows.float())).relu_()
+
+    def logit(self, pooled: Tensor) -> Tensor:
+        """Pooled features [..., proj_dim] -> the logit of being wrong [..., 1]."""
+        first, _, second, _, last = self.head
+        return _linear(last, _linear(second, _linear(first, pooled).relu_()).relu_())
 
     def forward(self, rows: Tensor) -> Tensor:
         """rows [T, width] -> the logit of being wrong, a scalar."""
-        features, scores = self.features(rows)
-        return self.head(scores.softmax(0) @ features)[0]
+        query = self.query()
+        features = self.features(rows.to(query))
+        return self.logit((features @ query).softmax(0) @ features)[0]
 
     @torch.inference_mode()
     def p_wrong(self, rows: Tensor, max_tokens: int = MAX_TOKENS) -> float:
@@ -69,7 +78,8 @@ class Meter:
     def __init__(self, probe: HandoffProbe, max_tokens: int = MAX_TOKENS) -> None:
         self.probe = probe
         self.room = max_tokens
-        self.pooled = torch.zeros_like(probe.attn_query, dtype=torch.float32)
+        self.query = probe.query()
+        self.pooled = torch.zeros_like(self.query)
         self.top = -math.inf  # the highest score so far
         self.total = 0.0  # the sum of exp(score - top)
         self.confidence = math.nan
@@ -79,11 +89,16 @@ class Meter:
         """Take in the row [width] that predicted the next token."""
         if self.room > 0:
             self.room -= 1
-            features, scores = self.probe.features(row)
-            score = scores.item()
+            features = self.probe.features(row)
+            score = features.dot(self.query).item()
             top = max(self.top, score)
             weight = math.exp(score - top)
             self.top, self.total = top, self.total * math.exp(self.top - top) + weight
-            self.pooled = self.pooled.lerp(features, weight / self.total)
-            self.confidence = 1 - self.probe.head(self.pooled).sigmoid().item()
+            self.pooled.lerp_(features, weight / self.total)
+            self.confidence = 1 - self.probe.logit(self.pooled).sigmoid().item()
         return self.confidence
+
+
+def _linear(layer: Any, x: Tensor) -> Tensor:
+    """For the meter's single row, the direct call takes half the time."""
+    return torch.addmv(layer.bias, layer.weight, x) if x.ndim == 1 else layer(x)

@@ -1,63 +1,79 @@
 """Weights in 8 bits, for a CPU. A token's time is mostly spent reading them, so this about halves it."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from llvmlite.binding import get_host_cpu_features
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 from .capture import decoder_layers
+from .kernels import Floats, product
 from .llama import FusedLlamaLayer
 
-FEW_ROWS = 28  # with more, widening the weights for a dense product is the faster way
-BLOCK = 2**23  # weights widened at a time, which bounds the memory that this takes
+HAS_BFLOAT16 = get_host_cpu_features().get("avx512bf16")
+DENSE_DTYPE = torch.bfloat16 if HAS_BFLOAT16 else torch.float32
+FEW_ROWS = 12 if HAS_BFLOAT16 else 32  # with more, a dense product is the faster way
+BLOCK = 2**23  # weights widened for it at a time, which bounds the memory that this takes
 CONVERTED_ROWS = 512  # quantised at a time: few enough to stay in the CPU's cache
-ALIGNMENT = 16  # the kernel reads each row of weights in aligned runs of this length
-DENSE_DTYPE = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 class Int8Linear(nn.Module):
-    """A linear layer with int8 weights, one scale for each output, and bfloat16 activations."""
+    """A linear layer with int8 weights, kept in `room`, and one scale for each output."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, linear: nn.Linear, room: NDArray[np.int8]) -> None:
         super().__init__()
-        self.weight = nn.Buffer(torch.empty_like(linear.weight, dtype=torch.int8))  # [out, in]
-        self.scale = nn.Buffer(torch.empty_like(linear.weight[:, 0], dtype=torch.bfloat16))  # [out]
+        self.arrays = room.reshape(linear.weight.shape), np.empty(linear.out_features, np.float32)
+        self.weight = nn.Buffer(torch.from_numpy(self.arrays[0]))  # [out, in]
+        self.scale = nn.Buffer(torch.from_numpy(self.arrays[1]))  # [out]
         self.bias = linear.bias
-        self.block_rows = BLOCK // linear.in_features
         blocks = (tensor.split(CONVERTED_ROWS) for tensor in (linear.weight, self.weight, self.scale))
         for dense, weight, scale in zip(*blocks, strict=True):
             dense = dense.to(torch.float32, copy=True)
             scale.copy_(dense.abs().amax(1).clamp(min=1e-20) / 127)
-            weight.copy_(dense.div_(scale[:, None].float()).round_().clamp_(-127, 127))
+            weight.copy_(dense.div_(scale[:, None]).round_().clamp_(-127, 127))
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, x.shape[-1])
-        if len(rows) <= FEW_ROWS:
-            y = torch._weight_int8pack_mm(rows.contiguous(), self.weight, self.scale)
+        rows = x.reshape(-1, x.shape[-1]).float().contiguous().numpy()
+        return torch.from_numpy(self.times(rows)).to(x.dtype).view(*x.shape[:-1], -1)
+
+    def times(self, x: Floats) -> Floats:
+        """[rows, in] -> [rows, out]."""
+        if len(x) <= FEW_ROWS:
+            y = product(x, *self.arrays)
         else:
-            rows = rows.to(DENSE_DTYPE)
-            parts = [F.linear(rows, block.to(DENSE_DTYPE)) for block in self.weight.split(self.block_rows)]
-            y = torch.cat(parts, 1).mul_(self.scale).to(x.dtype)
-        y = y.view(*x.shape[:-1], -1)
-        return y if self.bias is None else y + self.bias
+            rows = torch.from_numpy(x).to(DENSE_DTYPE)
+            blocks = self.weight.split(BLOCK // x.shape[1])
+            y = (
+                torch.cat([F.linear(rows, block.to(DENSE_DTYPE)) for block in blocks], 1)
+                .mul(self.scale)
+                .numpy()
+            )
+        return y if self.bias is None else y + self.bias.float().numpy()
 
 
 def quantize(model: PreTrainedModel) -> None:
     """Replace, in place, the linear layers of a bfloat16 model on the CPU."""
+    # One array for all, because NumPy asks for huge pages for a large one, and they are read faster.
+    room = np.empty(
+        sum(linear.weight.numel() for linear in model.modules() if type(linear) is nn.Linear), np.int8
+    )
     layers = decoder_layers(model)
     for index, layer in enumerate(layers):
         if type(layer) is LlamaDecoderLayer:
             layers[index] = FusedLlamaLayer(layer)
-        _replace_linears(layers[index])  # layer by layer, so that the fused copies do not pile up
-    _replace_linears(model)
+        room = _replace_linears(
+            layers[index], room
+        )  # layer by layer, so that the fused copies do not pile up
+    _replace_linears(model, room)
 
 
-def is_quantized(model: PreTrainedModel) -> bool:
-    return any(isinstance(module, Int8Linear) for module in model.modules())
-
-
-def _replace_linears(root: nn.Module) -> None:
+def _replace_linears(root: nn.Module, room: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Gives the room that is left."""
     for name, module in list(root.named_modules()):
-        if type(module) is nn.Linear and module.in_features % ALIGNMENT == 0:
-            root.set_submodule(name, Int8Linear(module))
+        if type(module) is nn.Linear:
+            taken, room = np.split(room, [module.weight.numel()])
+            root.set_submodule(name, Int8Linear(module, taken))
+    return room

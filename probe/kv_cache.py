@@ -2,7 +2,9 @@
 
 import copy
 import threading
+import weakref
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,31 +14,59 @@ from transformers.cache_utils import DummyLayer, DynamicSlidingWindowLayer
 
 Chunks = tuple[tuple[int, ...], ...]  # token ids, in the groups in which the model reads them
 
-SPARE_POSITIONS = 128
+SPARE_POSITIONS = 192  # at least; a long conversation gets half its length
+TURN_POSITIONS = 96  # enough for a short answer and a usual question
+_claiming = threading.Lock()
+
+
+class Room:
+    """Keys and values with spare positions, shared by the turns of a conversation. One at a time adds to it."""
+
+    def __init__(self, keys: Tensor, values: Tensor) -> None:
+        self.keys, self.values = keys, values  # [batch, heads, positions + spare, head_dim]
+        self.stored = 0  # positions that a stored cache reads, and that must not change
+        self._writer: Callable[[], object] = lambda: None
+
+    def claim(self, layer: object, start: int, end: int) -> bool:
+        """May that layer write these positions? If so, no other may write until it is gone."""
+        with _claiming:
+            free = self._writer() in (None, layer) and self.stored <= start and end <= self.keys.shape[2]
+            if free:
+                self._writer = weakref.ref(layer)
+            return free
 
 
 class GrowingLayer(DynamicLayer):
     """Writes each token into spare room. The stock layer copies the whole conversation to add one."""
 
-    buffers: list[Tensor] | None = None  # keys and values, [batch, heads, positions + spare, head_dim]
+    room: Room | None = None
 
     def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         start = self.get_seq_length()
         end = start + key_states.shape[2]
-        if self.buffers is None or end > self.buffers[0].shape[2]:
-            if not self.is_initialized:
-                self.lazy_initialization(key_states, value_states)
-            self.buffers = [_with_room(self.keys, key_states), _with_room(self.values, value_states)]
-        else:
-            self.buffers[0][:, :, start:end] = key_states
-            self.buffers[1][:, :, start:end] = value_states
-        self.keys, self.values = self.buffers[0][:, :, :end], self.buffers[1][:, :, :end]
+        if not self.is_initialized:
+            self.lazy_initialization(key_states, value_states)
+            self.keys, self.values = key_states[:, :, :0], value_states[:, :, :0]
+        room = self.room
+        while room is None or not room.claim(self, start, end):
+            room = self.move(end)
+        self.keys, self.values = room.keys[:, :, :end], room.values[:, :, :end]
+        self.keys[:, :, start:], self.values[:, :, start:] = key_states, value_states
         return self.keys, self.values
 
+    def move(self, positions: int) -> Room:
+        """Copy the past into a room of its own, for that many positions and some to spare."""
+        length, size = self.get_seq_length(), positions + max(SPARE_POSITIONS, positions // 2)
+        self.room = Room(_padded(self.keys, size), _padded(self.values, size))
+        self.keys, self.values = self.room.keys[:, :, :length], self.room.values[:, :, :length]
+        return self.room
 
-def _with_room(past: Any, new: Tensor) -> Tensor:
-    batch, heads, _, head_dim = new.shape
-    return torch.cat([past, new, new.new_empty(batch, heads, SPARE_POSITIONS, head_dim)], 2)
+
+def _padded(past: Any, size: int) -> Tensor:
+    batch, heads, length, head_dim = past.shape
+    padded = past.new_empty(batch, heads, size, head_dim)
+    padded[:, :, :length] = past
+    return padded
 
 
 def new_cache(config: PreTrainedConfig) -> DynamicCache:
@@ -66,6 +96,19 @@ class PrefixStore:
             self._entries.move_to_end(found)
             return _branch(self._entries[found][0]), len(found)
 
+    @torch.inference_mode()
+    def make_room(self, chunks: Chunks) -> None:
+        """Move a stored cache that is nearly full, so that its next turn does not have to wait for that."""
+        cache, known = self.longest(chunks)
+        if cache is None:
+            return
+        for layer in cache.layers:
+            if isinstance(layer, GrowingLayer) and layer.room:
+                length = layer.get_seq_length()
+                if length + TURN_POSITIONS > layer.room.keys.shape[2]:
+                    layer.move(length)
+        self.keep(chunks[:known], cache)
+
     def keep(self, chunks: Chunks, cache: DynamicCache) -> None:
         # Other kinds of layer, such as recurrent ones, overwrite their state, so it cannot be shared.
         layers: list[Any] = [layer for layer in cache.layers if not isinstance(layer, DummyLayer)]
@@ -84,6 +127,6 @@ def _branch(cache: DynamicCache) -> DynamicCache:
     branch = copy.copy(cache)
     branch.layers = [copy.copy(layer) for layer in cache.layers]
     for layer in branch.layers:
-        if isinstance(layer, GrowingLayer):
-            layer.buffers = None  # the spare room stays the original's
+        if isinstance(layer, GrowingLayer) and layer.room:
+            layer.room.stored = max(layer.room.stored, layer.get_seq_length())
     return branch

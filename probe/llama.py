@@ -1,10 +1,17 @@
-"""Llama's decoder layer in half the operations. In a small model their overhead rivals the arithmetic."""
+"""Llama's decoder layer for int8 weights, in few operations: in a small model their overhead rivals the work.
+
+It computes on float32 arrays. Only attention, with its cache, is in bfloat16.
+"""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import Cache
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
+
+from .kernels import Floats, attend, rms_norm, rotate
 
 
 class FusedLlamaLayer(LlamaDecoderLayer):  # a subclass, so that output_hidden_states still finds it
@@ -15,16 +22,14 @@ class FusedLlamaLayer(LlamaDecoderLayer):  # a subclass, so that output_hidden_s
         self.heads = attention.config.num_attention_heads
         self.kv_heads = self.heads // attention.num_key_value_groups
         self.eps = attention.config.rms_norm_eps
-        self.attention_norm = stock.input_layernorm.weight
-        self.qkv = _stacked(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.out = attention.o_proj
-        self.mlp_norm = stock.post_attention_layernorm.weight
-        self.gate_up = _stacked(mlp.gate_proj, mlp.up_proj)
+        self.attention_norm = stock.input_layernorm.weight.float().numpy()
+        self.mlp_norm = stock.post_attention_layernorm.weight.float().numpy()
+        # `quantize` goes on to replace these four by Int8Linear.
+        self.qkv: Any = _stacked(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.out: Any = attention.o_proj
+        self.gate_up: Any = _stacked(mlp.gate_proj, mlp.up_proj)
+        self.down: Any = mlp.down_proj
         self.activation = mlp.act_fn
-        self.down = mlp.down_proj
-        self.signs = torch.tensor([-1, 1], dtype=self.mlp_norm.dtype).repeat_interleave(
-            attention.head_dim // 2
-        )
 
     def forward(
         self,
@@ -37,24 +42,36 @@ class FusedLlamaLayer(LlamaDecoderLayer):  # a subclass, so that output_hidden_s
         batch, seq, width = hidden.shape
         heads, kv_heads = self.heads, self.kv_heads
         cos, sin = position_embeddings  # [batch, seq, head_dim]
+        x = hidden.float().contiguous().numpy().reshape(-1, width)
 
-        qkv = self.qkv(F.rms_norm(hidden, (width,), self.attention_norm, self.eps))
-        qkv = qkv.view(batch, seq, heads + 2 * kv_heads, -1).transpose(1, 2)
-        qk, v = qkv.split_with_sizes((heads + kv_heads, kv_heads), 1)  # [batch, heads, seq, head_dim]
-        qk = torch.addcmul(qk * cos[:, None], qk.roll(qk.shape[-1] // 2, -1), sin[:, None] * self.signs)
-        q, k = qk.split_with_sizes((heads, kv_heads), 1)
+        qkv = self.qkv.times(rms_norm(x, self.attention_norm, self.eps))
+        qkv = qkv.reshape(batch, seq, heads + 2 * kv_heads, -1)
+        rotate(qkv, heads + kv_heads, cos.float().numpy(), sin.float().numpy())
+        x = x + self.out.times(self._attention(qkv, attention_mask, cache).reshape(len(x), -1))
+
+        both = self.gate_up.times(rms_norm(x, self.mlp_norm, self.eps))
+        gate, up = both[:, : both.shape[1] // 2], both[:, both.shape[1] // 2 :]
+        x += self.down.times(self.activation.forward(torch.from_numpy(gate)).numpy() * up)
+        return torch.from_numpy(x.reshape(batch, seq, width))
+
+    def _attention(self, qkv: Floats, mask: Tensor | None, cache: Cache | None) -> Floats:
+        """[batch, seq, all heads, head_dim] -> the query heads' outputs, in that order of axes."""
+        batch, seq, _, head_dim = qkv.shape
+        sizes = self.heads, self.kv_heads, self.kv_heads
+        by_head = torch.from_numpy(qkv.swapaxes(1, 2)).bfloat16()
+        q, k, v = by_head.split_with_sizes(sizes, 1)  # [batch, heads, seq, head_dim]
         if cache is not None:
             k, v = cache.update(k, v, self.index)
+        if batch == seq == 1 and mask is None:
+            return attend(
+                qkv[0, 0, : self.heads], k.view(torch.uint16).numpy()[0], v.view(torch.uint16).numpy()[0]
+            )
         if seq == 1:  # heads that share keys act as several queries of one head, which reads those keys once
-            x = F.scaled_dot_product_attention(q.view(batch, kv_heads, -1, q.shape[-1]), k, v, attention_mask)
+            z = F.scaled_dot_product_attention(q.view(batch, self.kv_heads, -1, head_dim), k, v, mask)
         else:
-            x = F.scaled_dot_product_attention(
-                q, k, v, attention_mask, is_causal=attention_mask is None, enable_gqa=True
-            ).transpose(1, 2)
-        hidden = hidden + self.out(x.reshape(batch, seq, -1))
-
-        gate, up = self.gate_up(F.rms_norm(hidden, (width,), self.mlp_norm, self.eps)).chunk(2, -1)
-        return hidden + self.down(self.activation(gate) * up)
+            z = F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=True)
+            z = z.transpose(1, 2)
+        return z.float().numpy()
 
 
 def _stacked(*parts: nn.Linear) -> nn.Linear:

@@ -1,8 +1,14 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, DynamicCache
 
 from probe import HybridChat
+from probe.int8 import FEW_ROWS, Int8Linear
 
 from .reference import stock_answer, user
 
@@ -37,3 +43,43 @@ def test_generate_and_stream_agree(llama_folder, llama_probe):
 def test_is_not_the_default_for_a_model_that_was_never_measured(llama_folder, llama_probe):
     chat = HybridChat.from_pretrained(llama_folder, llama_probe, "cpu")
     assert chat.model.lm_head.weight.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_layer_of_any_shape_equals_its_rounded_weights_in_float64(seed):
+    torch.manual_seed(seed)
+    rows, inputs, outputs = (int(torch.randint(1, top, ())) for top in (FEW_ROWS + 1, 200, 14))
+    linear = torch.nn.Linear(inputs, outputs, bias=seed % 2).requires_grad_(False)
+    ours = Int8Linear(linear, np.empty(inputs * outputs, np.int8))
+    rounded = ours.weight.double() * ours.scale[:, None]
+    assert ((rounded - linear.weight).abs() <= 0.501 * ours.scale[:, None]).all()
+    x = torch.randn(inputs, rows).T
+    expected = x.double() @ rounded.T + (0 if linear.bias is None else linear.bias)
+    torch.testing.assert_close(ours(x), expected.float())
+    with pytest.raises(ValueError, match="as wide"):
+        ours(torch.ones(1, inputs + 1))
+
+
+def test_token_by_token_equals_one_pass(llama_folder, llama_probe):
+    model = HybridChat.from_pretrained(llama_folder, llama_probe, "cpu", int8=True).model
+    torch.manual_seed(0)
+    ids, cache = torch.randint(110, 250, (1, FEW_ROWS)), DynamicCache(config=model.config)
+    stepped = torch.cat([model(token, cache=cache).logits for token in ids.split(1, 1)], 1)
+    assert distance(stepped, model(ids).logits) < 0.01
+
+
+def test_runs_on_many_threads_with_no_openmp_and_no_compiler(llama_folder, llama_probe):
+    program = """
+import sys, probe
+from concurrent.futures import ThreadPoolExecutor
+chat = probe.HybridChat.from_pretrained(*sys.argv[1:], "cpu", int8=True)
+answer = lambda _: tuple(chat.stream([{"role": "user", "content": "hi"}], 30))
+print(len(set(ThreadPoolExecutor(4).map(answer, range(8)))))"""
+    env = {**os.environ, "NUMBA_THREADING_LAYER": "workqueue", "PATH": ""}
+    command = [sys.executable, "-c", program, llama_folder, llama_probe]
+    assert subprocess.check_output(command, env=env, text=True).split() == ["1"]
+
+
+def test_leaves_torch_its_number_of_threads():
+    program = "import torch; torch.set_num_threads(1); import probe.int8; print(torch.get_num_threads())"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["1"]

@@ -1,7 +1,8 @@
 import pickle
+import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import pytest
 import torch
@@ -182,6 +183,29 @@ def test_stored_caches_stay_under_their_cap(chat):
     for number in range(12):
         next(chat.stream(user(f"question {number}")))
         assert 0 < chat.prefixes.bytes <= 100_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_branches_of_a_conversation_never_write_over_each_other(rounding_chat, seed):
+    """Turns share one buffer. Here they are retried, edited, interleaved and abandoned, past its end."""
+    chat, chance = rounding_chat, random.Random(seed)
+    histories, running, seen = [[]], [], []
+    for _ in range(60):
+        if not running or chance.random() < 0.3:
+            messages = chance.choice(histories[-3:]) + user(chance.choice(QUESTIONS))
+            length = chance.choice([4, 30])
+            seen.append((messages, length, []))
+            running.append((chat.stream(messages, length), messages, seen[-1][2]))
+        stream, messages, steps = running[index := chance.randrange(len(running))]
+        more = list(islice(stream, 20))
+        steps += more
+        if len(more) < 20 or chance.random() < 0.1:
+            histories.append([*messages, {"role": "assistant", "content": text_of(steps)}])
+            del running[index], stream
+    assert max(len(chat.encode(messages)) for messages, *_ in seen) > 250
+    chat.prefixes = type(chat.prefixes)(max_bytes=0)
+    for messages, length, steps in seen:
+        assert list(islice(chat.stream(messages, length), len(steps))) == steps
 
 
 def test_conversations_at_once_get_what_they_get_alone(rounding_chat):
