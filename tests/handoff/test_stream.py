@@ -208,6 +208,14 @@ def test_branches_of_a_conversation_never_write_over_each_other(rounding_chat, s
         assert list(islice(chat.stream(messages, length), len(steps))) == steps
 
 
+def test_a_next_turn_leaves_a_running_answer_alone(rounding_chat):
+    chat = rounding_chat
+    running = chat.stream(user("hi"), 20)
+    steps = list(islice(running, 10))
+    next(chat.stream([*user("hi"), {"role": "assistant", "content": "something else"}, *user("why")]))
+    assert [*steps, *running] == list(chat.stream(user("hi"), 20))
+
+
 def test_conversations_at_once_get_what_they_get_alone(rounding_chat):
     chat = rounding_chat
     opening, steps = converse(chat, [8])[0]
