@@ -32,6 +32,19 @@ CLICK_TO_PAINT = """() => {
     }, { once: true, capture: true }));
 }"""
 
+# The meter is set once for each token, until the verdict is final.
+TOKEN_TIMES = """() => {
+    window.streamed = new Promise((resolve) => {
+        const times = [];
+        new MutationObserver((changes) => {
+            const gauge = changes.at(-1).target;
+            if (gauge.ariaValueNow !== "0" && gauge.ariaValueNow !== gauge.timed) times.push(performance.now());
+            gauge.timed = gauge.ariaValueNow;
+            if (times.length && !gauge.closest(".streaming")) resolve(times);
+        }).observe(document.querySelector("#turns"), { subtree: true, attributeFilter: ["aria-valuenow"] });
+    });
+}"""
+
 SHORT = "After Laura and Peter left the museum, Peter lent an umbrella to"
 LONG = "The ferry crossed the bay each morning, and the same few people rode it to work. " * 8 + SHORT
 
@@ -146,6 +159,10 @@ def chat(page) -> None:
         report(f"chat, a {label} question, to the first token", first)
         page.wait_for_selector("#send")
         page.click("#clear")
+    page.evaluate(TOKEN_TIMES)
+    ask(page, "Write a very long story of many paragraphs about a dragon.", False)
+    first, *_, last = times = page.evaluate("streamed")
+    report(f"chat, a token, over {len(times)}", (last - first) / (len(times) - 1) / 1000)
 
 
 def main() -> None:

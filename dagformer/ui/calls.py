@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import anyio
 import gradio as gr
 import pydantic
 
@@ -28,14 +29,7 @@ GROUPS: dict[str, tuple[int, list[Callable[..., Any]]]] = {
     ),
     "edit": (
         8,
-        [
-            sharing.prepare,
-            editing.outcome,
-            editing.rewire,
-            editing.spellings,
-            files.import_matrix,
-            files.export,
-        ],
+        [sharing.prepare, editing.rewire, editing.spellings, files.import_matrix, files.export],
     ),
     "look": (8, [editing.influence, panels.attention, panels.sweep, panels.loss]),
     "search": (8, [searches.flip, searches.circuit, panels.continuation]),
@@ -43,9 +37,11 @@ GROUPS: dict[str, tuple[int, list[Callable[..., Any]]]] = {
     "handoff": (8, [answers.handoff]),
 }
 THREADS = sum(places for places, _ in GROUPS.values())
+OUTCOME_PLACES = 8
 
 
 def register(lab: Lab) -> None:
+    gr.api(_unqueued(lab, editing.outcome), api_name="outcome", api_visibility="undocumented", queue=False)
     for group, (places, functions) in GROUPS.items():
         for function in functions:
             gr.api(
@@ -57,12 +53,26 @@ def register(lab: Lab) -> None:
             )
 
 
+def _unqueued(lab: Lab, function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what follows every click. The queue takes a second request, and on Windows looks every 50 ms."""
+    endpoint, places = _endpoint(lab, function), anyio.CapacityLimiter(OUTCOME_PLACES)
+
+    async def call(payload: str) -> str:
+        if places.statistics().tasks_waiting >= lab.settings.max_waiting:
+            return _sealed(lab, {"error": "The server is busy.", "busy": True})
+        return await anyio.to_thread.run_sync(endpoint, payload, limiter=places)
+
+    return call
+
+
+def _sealed(lab: Lab, reply: dict[str, Any]) -> str:
+    """The page forgets what it remembers when another process answers: the weights may differ."""
+    return json.dumps([lab.identity, reply], allow_nan=False)
+
+
 def _endpoint(lab: Lab, function: Callable[..., Any]) -> Callable[..., Any]:
     checked = partial(pydantic.validate_call(config={"arbitrary_types_allowed": True})(function), lab)
-
-    def sealed(reply: dict[str, Any]) -> str:
-        """The page forgets what it remembers when another process answers: the weights may differ."""
-        return json.dumps([lab.identity, reply], allow_nan=False)
+    sealed = partial(_sealed, lab)
 
     def call(payload: str) -> str:
         try:

@@ -60,6 +60,9 @@ class Caller:
         self.session = session
 
     def call(self, name, /, **payload):
+        if name == "outcome":
+            reply = self.http.post(f"/gradio_api/run/{name}", json={"data": [json.dumps(payload)]})
+            return json.loads(reply.raise_for_status().json()["data"][0])[1]
         return list(self.stream(name, **payload))[-1]
 
 

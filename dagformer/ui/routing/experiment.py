@@ -1,7 +1,7 @@
 """A scene bound to its model. Building one checks the scene; the methods run the model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +21,13 @@ RISING_BARS = 2  # the routed model's favourites, added where they are not among
 
 class Experiment:
     def __init__(
-        self, stock: "DAGFormer", model: "DAGFormer", scene: RoutingScene, gates: np.ndarray
+        self,
+        model: "DAGFormer",
+        scene: RoutingScene,
+        gates: np.ndarray,
+        stock_logits: Callable[[tuple[int, ...]], "Tensor"],
     ) -> None:
-        self.stock, self.model, self.scene = stock, model, scene
+        self.model, self.scene, self._stock_logits = model, scene, stock_logits
         self.gates = gates  # [source, target]
         self.ids = scene.ids or model.encode(scene.prompt or "")
         self.prompt = model.prompt(self.ids, contrast=scene.contrast or None)
@@ -40,7 +44,7 @@ class Experiment:
     @cached_property
     def intact(self) -> "Tensor":
         """The stock model's logits, [vocab]."""
-        return self.stock.prompt(self.ids).next_logits(self.stock.all_edges()).cpu()
+        return self._stock_logits(tuple(self.ids))
 
     @cached_property
     def routed(self) -> "Tensor":
@@ -64,11 +68,7 @@ class Experiment:
     def rivals(self, contrast: str) -> tuple[int, int]:
         """The intact model's answer; then its answer to the contrast prompt, or else its second choice."""
         first, second = self.intact.topk(2).indices.tolist()
-        other = (
-            int(self.stock.prompt(contrast).next_logits(self.stock.all_edges()).argmax())
-            if contrast
-            else first
-        )
+        other = int(self._stock_logits(tuple(self.model.encode(contrast))).argmax()) if contrast else first
         return first, second if other == first else other
 
     def metric(self, logits: "Tensor") -> float:
@@ -123,5 +123,11 @@ class Experiment:
 
     def kl(self) -> float:
         """KL(intact ‖ routed), in nats."""
-        intact, routed = (logits.double().log_softmax(-1) for logits in (self.intact, self.routed))
-        return max((intact.exp() * (intact - routed)).sum().item(), 0)
+        intact, routed = map(_log_softmax, (self.intact, self.routed))
+        return max(float(np.sum(np.exp(intact) * (intact - routed))), 0)
+
+
+def _log_softmax(logits: "Tensor") -> np.ndarray:
+    """In float64, at which NumPy is ten times as fast as torch."""
+    shifted = logits.numpy().astype(np.float64) - logits.max().item()
+    return shifted - np.log(np.exp(shifted).sum())

@@ -1,6 +1,7 @@
 """A loaded routing model, as the page uses it."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,9 @@ class RoutingModel:
         self.is_edge = self.stock.all_edges().numpy() > 0  # [source, target]
         self.norms = {name: self.stock.with_norm(name) for name in dagformer.INPUT_NORMS}
         self.trained = self._load_norm_weights(settings.norm_weights) if settings.norm_weights else {}
+        self._stock_logits = lru_cache(64)(
+            lambda ids: self.stock.prompt(list(ids)).next_logits(self.stock.all_edges()).cpu()
+        )
         self.examples = [self.worker.now(self._example_scene, index) for index in range(len(EXAMPLES))]
         self.about = self._describe(candidate.title)
         self.opening = Opening(self.experiment(self.examples[0]), self.worker)
@@ -40,7 +44,7 @@ class RoutingModel:
     def experiment(self, scene: RoutingScene) -> Experiment:
         if scene.norm not in self.norms:
             raise ValueError(f"There is no input norm {scene.norm!r}. Choose from {', '.join(self.norms)}.")
-        return Experiment(self.stock, self.norms[scene.norm], scene, self.unpack(scene.gates))
+        return Experiment(self.norms[scene.norm], scene, self.unpack(scene.gates), self._stock_logits)
 
     def prepare(self, scene: RoutingScene) -> RoutingScene:
         """Turn an example, a preset and typed cuts into a prompt and gates, and check the whole."""

@@ -21,7 +21,9 @@ export function icon(name) {
   return document.createRange().createContextualFragment(`<svg aria-hidden="true"><use href="#i-${name}"/></svg>`);
 }
 
-export const colour = (name) => getComputedStyle($("#masthead")).getPropertyValue(`--${name}`).trim();
+// Remembered for each theme, because asking makes the browser work out every style there and then.
+const colours = {};
+export const colour = (name) => (colours[document.body.className + name] ||= getComputedStyle($("#masthead")).getPropertyValue(`--${name}`).trim());
 export const typing = (element) => element.matches("textarea, input:not([type=range], [type=checkbox])");
 
 export function download(name, content) {

@@ -20,12 +20,14 @@ function toBase64(buffer) {
 
 export const fromBase64 = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 
+async function deflated(matrix) {
+  const text = toBase64(await through(matrix, new CompressionStream("deflate")));
+  return text.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+}
+
 export async function packMatrix(matrix) {
   if (!matrix) return null;
-  if (!packed.has(matrix)) {
-    const text = toBase64(await through(matrix, new CompressionStream("deflate")));
-    packed.set(matrix, text.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""));
-  }
+  if (!packed.has(matrix)) packed.set(matrix, deflated(matrix));
   return packed.get(matrix);
 }
 

@@ -1,14 +1,15 @@
-// Calls to calls.py, through Gradio's queue and its HTTP API.
-import { set } from "./store.js";
+// Calls to calls.py, through Gradio's HTTP API.
+import { set, state } from "./store.js";
 import { aborted, sleep } from "./timing.js";
 
-const API = new URL("gradio_api/call/", document.baseURI);
+const API = new URL("gradio_api/", document.baseURI);
 const REMEMBERED_CHARACTERS = 30_000_000;
 const remembered = new Map(); // request: its updates, as text
 const idleSessions = []; // reused, because the server keeps a little for each session that it has seen
 
 // Not the request's fault: it is worth sending again.
 class Passing extends Error {}
+const gone = () => new Passing("The server is not answering. Your work is safe.");
 
 // "loading": a model is on its way. "restarted": another process is answering, perhaps with other models.
 export const events = new EventTarget();
@@ -40,6 +41,7 @@ export async function* stream(name, payload, { signal, remember = false, patient
         const [identity, update] = JSON.parse(text);
         recognise(identity);
         if (update.loading) events.dispatchEvent(new Event("loading"));
+        if (update.busy) throw new Passing(update.error);
         if (update.error) throw update.loading ? new Passing() : new Error(update.error);
         started = true;
         if (remember) seen.push(text);
@@ -75,23 +77,32 @@ function keep(key, updates) {
 }
 
 async function* exchange(name, payload, signal) {
-  const session = idleSessions.pop() ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const gone = new Passing("The server is not answering. Your work is safe.");
-  let lines;
   try {
-    const headers = { "Content-Type": "application/json", ...(await zeroGpuHeaders(name)) };
-    const body = JSON.stringify({ data: [payload], session_hash: session });
-    // Never abandoned half-way: a job that was queued but not listened to could not be stopped.
-    const queued = await fetch(new URL(name, API), { method: "POST", headers, body });
-    if (queued.status === 503) throw new Passing("The server is busy.");
-    if (queued.status === 413) throw new Error("That is over the server's size limit.");
-    if (queued.status === 401) throw new Error("Reload the page to sign in again. Your work is kept.");
-    if (!queued.ok) throw gone;
-    const reply = await fetch(new URL(`${name}/${(await queued.json()).event_id}`, API));
-    if (!reply.ok) throw gone;
-    set({ connection: "" });
+    if (name === "outcome") yield (await (await send(`run/${name}`, { data: [payload] })).json()).data[0];
+    else yield* queued(name, payload, signal);
+  } catch (error) {
+    throw error instanceof TypeError && !aborted(error) ? gone() : error;
+  }
+}
 
-    lines = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+async function send(path, content, more = {}) {
+  const headers = { "Content-Type": "application/json", ...more };
+  const reply = await fetch(new URL(path, API), content && { method: "POST", headers, body: JSON.stringify(content) });
+  if (reply.status === 503) throw new Passing("The server is busy.");
+  if (reply.status === 413) throw new Error("That is over the server's size limit.");
+  if (reply.status === 401) throw new Error("Reload the page to sign in again. Your work is kept.");
+  if (!reply.ok) throw gone();
+  if (state.connection) set({ connection: "" });
+  return reply;
+}
+
+async function* queued(name, payload, signal) {
+  const session = idleSessions.pop() ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  // Never abandoned half-way: a job that was queued but not listened to could not be stopped.
+  const ticket = await send(`call/${name}`, { data: [payload], session_hash: session }, await zeroGpuHeaders(name));
+  const reply = await send(`call/${name}/${(await ticket.json()).event_id}`);
+  const lines = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  try {
     signal?.throwIfAborted();
     signal?.addEventListener("abort", () => lines.cancel().catch(() => {}), { once: true });
     let [buffer, streamed, complete] = ["", false, false];
@@ -100,7 +111,7 @@ async function* exchange(name, payload, signal) {
       buffer = messages.pop();
       for (const message of messages) {
         const [, event, data] = message.match(/^event: (\w+)\ndata: (.*)$/s);
-        if (event === "error") throw gone;
+        if (event === "error") throw gone();
         streamed ||= event === "generating";
         complete ||= event === "complete";
         // A stream's closing message repeats its last update.
@@ -109,12 +120,10 @@ async function* exchange(name, payload, signal) {
       }
     }
     signal?.throwIfAborted();
-    if (!complete) throw gone;
+    if (!complete) throw gone();
     idleSessions.push(session);
-  } catch (error) {
-    throw error instanceof TypeError && !aborted(error) ? gone : error;
   } finally {
-    lines?.cancel().catch(() => {}); // hanging up is what stops the job
+    lines.cancel().catch(() => {}); // hanging up is what stops the job
   }
 }
 

@@ -53,11 +53,11 @@ function draw() {
   $("#bars").style.setProperty("--rows", bars.length);
 }
 
-export function changes(scene) {
-  const { cut, weakened } = tally(scene);
+export function changes(scene, { ofAll = false } = {}) {
+  const { cut, weakened, edges } = tally(scene);
   const knocked = Object.keys(scene.heads).map(Number);
   return [
-    cut && `${count(cut, "edge")} cut`,
+    cut && (ofAll ? `${cut.toLocaleString("en")} of ${count(edges, "edge")} cut` : `${count(cut, "edge")} cut`),
     weakened && `${count(weakened, "edge")} weakened`,
     knocked.length && `${knocked.length > 2 ? count(knocked.length, "head") : knocked.map(nodeName).join(" and ")} knocked out`,
     scene.norm !== "none" && `the ${scene.norm} norm`,

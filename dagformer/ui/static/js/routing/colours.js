@@ -5,6 +5,7 @@ import { state } from "../store.js";
 import { allCells, cellOf, edgeName, restored, shownGate } from "./graph.js";
 import { influence } from "./influence.js";
 
+const SHADES = 128; // on either side of neutral
 const scales = new WeakMap();
 
 export const rgb = (name) => colour(name).match(/\w\w/g).map((pair) => parseInt(pair, 16));
@@ -20,8 +21,9 @@ function scaleOf(gradient) {
   if (!scales.has(gradient)) {
     const sizes = Float32Array.from(allCells(), (cell) => Math.abs(gradient[cell])).filter(Boolean).sort();
     const at = (share) => sizes[Math.floor(share * (sizes.length - 1))] ?? 1;
-    const [knee, top] = [at(0.8), at(0.998)];
-    scales.set(gradient, (value) => Math.max(-1, Math.min(1, Math.asinh(value / knee) / Math.asinh(top / knee))));
+    const knee = at(0.8);
+    const top = Math.asinh(at(0.998) / knee);
+    scales.set(gradient, (value) => Math.max(-1, Math.min(1, Math.asinh(value / knee) / top)));
   }
   return scales.get(gradient);
 }
@@ -39,11 +41,11 @@ export const ends = () => (state.routing.colour === "gate" ? ["neutral", "gate"]
 // Gives a function from a cell to [red, green, blue].
 export function painter() {
   const [level, middle, [low, high]] = [levels(), rgb("neutral"), ends().map(rgb)];
-  return (cell) => {
-    const value = level(cell);
-    const end = value < 0 ? low : high;
-    return middle.map((channel, at) => channel + Math.abs(value) * (end[at] - channel));
-  };
+  const shades = Array.from({ length: 2 * SHADES + 1 }, (_, shade) => {
+    const [end, share] = [shade < SHADES ? low : high, Math.abs(shade / SHADES - 1)];
+    return middle.map((channel, at) => Math.round(channel + share * (end[at] - channel)));
+  });
+  return (cell) => shades[Math.round(SHADES * (1 + level(cell)))];
 }
 
 export const looks = () => {

@@ -6,7 +6,7 @@ import { guarded, toast } from "../shell.js";
 import { about, edit, state, watch } from "../store.js";
 import { latest, sleep } from "../timing.js";
 import { changes } from "./bars.js";
-import { allOn, cellOf, switchCells, tally } from "./graph.js";
+import { allOn, cellOf, switchCells } from "./graph.js";
 import { barOf, current, experiment, outcome, outcomeOf, request } from "./outcome.js";
 import { applyPreset } from "./toolbar.js";
 
@@ -77,7 +77,7 @@ button.onclick = guarded(async ({ detail }) => {
 function draw() {
   if (!outcome()) return;
   const { against, target, bars, scene } = outcome();
-  const made = changes(scene);
+  const made = changes(scene, { ofAll: true });
   const undoing = flipped() && made.length > 0;
   const favourite = (side) => bars.reduce((best, bar) => (bar[side] > best[side] ? bar : best));
   const [before, after] = [favourite("intact"), favourite("routed")];
@@ -94,8 +94,7 @@ function draw() {
     : `Make it say ${quoted(barOf(against).text)}`);
 
   const word = (bar) => h("b", { className: bar.id === target ? "target" : bar.id === against ? "rival" : "" }, quoted(bar.text));
-  const { cut, edges } = tally(scene);
-  const cause = `With ${made.join(", ").replace(/^[\d,]+ edges? cut/, `${cut.toLocaleString("en")} of ${count(edges, "edge")} cut`)}, `;
+  const cause = `With ${made.join(", ")}, `;
   const effect =
     after !== before ? ["the model says ", word(after), " instead of ", word(before), "."]
     : ["the model still says ", word(before), `: ${percent(before.intact)} before, ${percent(before.routed)} now.`];

@@ -38,13 +38,13 @@ function drawCells(pen, { cell: size, x, y }) {
   const { nodes } = shape();
   const [paint, blank, hatch] = [painter(), rgb("card"), rgb("line")];
   const image = new ImageData(nodes, nodes);
-  const cut = [];
+  const [bytes, cut] = [image.data, []];
   for (const cell of allCells()) {
     const on = shownGate(cell) > 0;
     if (!on) cut.push(cell);
     const stripe = (Math.floor(cell / nodes) + (cell % nodes)) % 4 === 0;
-    image.data.set(on ? paint(cell) : stripe ? hatch : blank, 4 * cell);
-    image.data[4 * cell + 3] = 255;
+    const shade = on ? paint(cell) : stripe ? hatch : blank;
+    for (let channel = 0; channel < 4; channel++) bytes[4 * cell + channel] = shade[channel] ?? 255;
   }
   const pixels = new OffscreenCanvas(nodes, nodes);
   pixels.getContext("2d").putImageData(image, 0, 0);
