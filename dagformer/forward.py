@@ -14,9 +14,9 @@ from einops import rearrange
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from .architectures import Affine, Architecture
+from .architectures import Architecture
 from .norms import InputNorm
-from .ops import AddZeroProduct, linear
+from .ops import AddZeroProduct, ProjectAlike, linear
 from .wiring import Mix, Term, Wiring
 
 # Every head's output for one chunk may take this much memory. A GPU wants fewer, larger steps.
@@ -155,12 +155,19 @@ class Chunk:
     def queries_keys_values(self, layer: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each [batch, seq, head, dim]."""
         if layer == 0:
-            x, odd_heads = self.embedding[None], None
+            x, mix = self.embedding[None], None
         else:
             mix = self.wiring.mix(layer)
-            x, odd_heads = self._inputs(mix, self.states[layer - 1]), mix.odd_heads
+            x = self._inputs(mix, self.states[layer - 1])
         x = self.architecture.before_heads(layer, x)
-        q, k, v = (self._project(x, odd_heads, part) for part in self.architecture.projections(layer))
+        projections = self.architecture.projections(layer)
+        weights = [self._weight(weight) for weight, _ in projections]
+        by_head = self.wiring.graph.n_heads, -1
+        if mix and mix.is_only_for_gradient and self.next_only:
+            ys = [y.view(*x.shape[1:3], *by_head) for y in ProjectAlike.apply(x.flatten(1, 2), *weights)]
+        else:
+            ys = [self._project(x, mix.odd_heads if mix else None, weight) for weight in weights]
+        q, k, v = (y if b is None else y + b.view(by_head) for y, (_, b) in zip(ys, projections, strict=True))
         return *self.architecture.prepare(layer, q, k, self.rotation), v
 
     def _inputs(self, mix: Mix, below: State) -> Tensor:
@@ -204,9 +211,8 @@ class Chunk:
     def _nodes(self, layer: int) -> range:
         return range(self.wiring.graph.n_nodes)[self.wiring.graph.nodes_of(layer)]
 
-    def _project(self, x: Tensor, odd_heads: Tensor | None, projection: Affine) -> Tensor:
+    def _project(self, x: Tensor, odd_heads: Tensor | None, weight: Tensor) -> Tensor:
         """Inputs [input, batch, seq, width] through each head's rows, to [batch, seq, head, dim]."""
-        weight, bias = self._weight(projection[0]), projection[1]
         n_heads = self.wiring.graph.n_heads
 
         def each(x: Tensor, rows: Tensor) -> Tensor:
@@ -219,7 +225,7 @@ class Chunk:
             if odd_heads is not None and len(x) > 1:
                 rows = weight.unflatten(0, (n_heads, -1)).index_select(0, odd_heads)
                 y = y.index_copy(2, odd_heads, each(x[1:], rows))
-        return y if bias is None else y + bias.view(n_heads, -1)
+        return y
 
 
 def _joined(pieces: Sequence[KeysValues]) -> KeysValues:

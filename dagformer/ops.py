@@ -55,3 +55,27 @@ class AddZeroProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, Tensor, None]:
         return slope, slope @ ctx.saved_tensors[0].mT, None
+
+
+class ProjectAlike(torch.autograd.Function):
+    """Each head's own input [head, rows, in] through its rows of several fixed weights [out, in].
+
+    The inputs must be equal. So one plain product gives each result [rows, out], and only the gradient is by head.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+        ctx.heads = len(x)
+        ctx.save_for_backward(*weights)
+        return tuple(linear(x[0], weight) for weight in weights)
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        total = None
+        for slope, weight in zip(slopes, ctx.saved_tensors, strict=True):
+            factors = (
+                slope.unflatten(1, (ctx.heads, -1)).transpose(0, 1),
+                weight.unflatten(0, (ctx.heads, -1)),
+            )
+            total = torch.bmm(*factors) if total is None else total.baddbmm_(*factors)
+        return total, *(None for _ in slopes)

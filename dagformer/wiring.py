@@ -36,6 +36,11 @@ class Mix:
     from_all: bool  # the terms are corrections to the stock stream, and there is no input norm
     terms: list[Term]
 
+    @property
+    def is_only_for_gradient(self) -> bool:
+        """Each head has an input of its own, but all are the stock stream."""
+        return self.from_all and {term.is_zero for term in self.terms} == {True}
+
 
 class Wiring:
     """A checked matrix and head gates, for one input norm. `like` gives the model's device and dtype."""
