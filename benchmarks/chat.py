@@ -15,7 +15,7 @@ import torch
 from transformers import PreTrainedModel
 
 from probe import HybridChat
-from probe.capture import last_rows
+from probe.capture import decoder_layers, last_rows
 from probe.head import Meter
 from probe.kv_cache import PrefixStore
 from probe.pairing import open_checkpoint
@@ -32,7 +32,8 @@ CPU = torch.device("cpu")
 
 def main() -> None:
     chat = HybridChat.from_pretrained(SMOL, device=CPU)
-    beside_peers(chat)
+    beside_stock(chat)
+    beside_llama_cpp(chat)
     meter(chat)
     precision(chat)
     tenth_turn(chat, "SmolLM2, one-sentence answers", "Tell me one thing about {}.")
@@ -43,29 +44,38 @@ def main() -> None:
         gemma(save_random_gemma(folder, full_size=True))
 
 
-def beside_peers(chat: HybridChat, tokens: int = 48) -> None:
+def beside_stock(chat: HybridChat, tokens: int = 48) -> None:
     messages = ask(ESSAY.format("tea"))
-    prompt, limit = chat.encode(messages), token_limit(chat)
     ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
-    checkpoint = open_checkpoint(SMOL)
     stock = {
-        dtype: stock_token_seconds(checkpoint.load_model(CPU, dtype), prompt, tokens // 2)
+        dtype: stock_token_seconds(
+            open_checkpoint(SMOL).load_model(CPU, dtype), chat.encode(messages), tokens // 2
+        )
         for dtype in ("float32", "bfloat16")
     }
     best = min(stock, key=stock.__getitem__)
-    report("SmolLM2, a token, meter on", ours, f"stock `generate`, {best}", stock[best], limit)
+    report("SmolLM2, a token, meter on", ours, f"stock `generate`, {best}", stock[best], token_limit(chat))
+
+
+def beside_llama_cpp(chat: HybridChat, tokens: int = 48) -> None:
+    """The two take turns, because the machine's speed drifts."""
     if not llama_cpp.installed():
         print("llama.cpp is skipped: it needs llama-bench on the PATH, and the gguf package.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        llama_cpp.write_gguf(checkpoint.folder, file := Path(folder) / "q8_0.gguf")
-        report(
-            "SmolLM2, a token, meter on",
-            ours,
-            "llama.cpp Q8_0",
-            llama_cpp.seconds_a_token(file, len(prompt), tokens),
-            limit,
-        )
+        llama_cpp.write_gguf(open_checkpoint(SMOL).folder, file := Path(folder) / "q8_0.gguf")
+        for messages, rounds in (ask(ESSAY.format("tea")), 5), (after_notes(250), 1):
+            length = len(chat.encode(messages))
+            turns = [
+                (
+                    statistics.median(token_seconds(chat, messages, tokens) for _ in range(3)),
+                    llama_cpp.seconds_a_token(file, length, tokens),
+                )
+                for _ in range(rounds)
+            ]
+            ours, theirs = map(statistics.median, zip(*turns, strict=True))
+            limit = token_limit(chat, length)
+            report(f"SmolLM2, a token after {length:,}, meter on", ours, "llama.cpp Q8_0", theirs, limit)
 
 
 def meter(chat: HybridChat, tokens: int = 64) -> None:
@@ -120,20 +130,18 @@ def tenth_turn(chat: HybridChat, name: str, question: str, tokens: int = 64) -> 
             waits[turn].append(time.perf_counter() - start)
             messages.append({"role": "assistant", "content": answer + "".join(step.text for step in steps)})
     first, tenth = statistics.median(waits[0]), statistics.median(waits[9])
-    report(f"first token of the tenth turn: {name}", tenth, "the first turn", first)
+    limit = reading_limit(chat, len(chat.tokenizer.encode(messages[-2]["content"])))
+    report(f"first token of the tenth turn: {name}", tenth, "the first turn", first, limit)
 
 
 def long_conversations(chat: HybridChat) -> None:
-    for sentences in (25, 250):
-        notes = " ".join(f"Note {n} says that {TOPICS[n % 10]} matter to everyone." for n in range(sentences))
-        messages = ask(f"{notes}\n{ESSAY.format('tea')}")
+    for messages in after_notes(25), after_notes(250):
         length = len(chat.encode(messages))
         chat.prefixes = PrefixStore(chat.prefixes.max_bytes)
         first, *rest = step_seconds(chat, messages, 17)
-        stored = chat.prefixes.bytes
-        read = f"SmolLM2, reading {length:,} tokens (cache {stored / 1e6:.0f} MB)"
-        report(read, first)
-        report("a token after them", statistics.mean(rest), limit=token_limit(chat) + limit_seconds(stored))
+        read = f"SmolLM2, reading {length:,} tokens (cache {chat.prefixes.bytes / 1e6:.0f} MB)"
+        report(read, first, limit=reading_limit(chat, length))
+        report("a token after them", statistics.mean(rest), limit=token_limit(chat, length))
 
 
 def gemma(folder: Path, tokens: int = 12) -> None:
@@ -152,6 +160,11 @@ def gemma(folder: Path, tokens: int = 12) -> None:
 
 def ask(text: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": text}]
+
+
+def after_notes(count: int) -> list[dict[str, str]]:
+    notes = " ".join(f"Note {n} says that {TOPICS[n % 10]} matter to everyone." for n in range(count))
+    return ask(f"{notes}\n{ESSAY.format('tea')}")
 
 
 def step_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> Iterator[float]:
@@ -173,10 +186,19 @@ def stock_token_seconds(model: PreTrainedModel, prompt: list[int], tokens: int) 
         return (generate(tokens + 1) - generate(1)) / tokens
 
 
-def token_limit(chat: HybridChat) -> float:
-    """Each token reads every weight once, but only one row of each embedding table."""
-    weights = chat.model.state_dict()
-    return limit_seconds(sum(weight.nbytes for key, weight in weights.items() if "embed_tokens" not in key))
+def token_limit(chat: HybridChat, past: int = 0) -> float:
+    """A token reads every weight once, but only one row of each embedding table, and the 16-bit cache."""
+    weights = sum(w.nbytes for key, w in chat.model.state_dict().items() if "embed_tokens" not in key)
+    c = chat.model.config
+    return limit_seconds(
+        weights + (past and 4 * past * c.num_hidden_layers * c.num_key_value_heads * c.head_dim)
+    )
+
+
+def reading_limit(chat: HybridChat, tokens: int) -> float:
+    """The layers' products alone, in bfloat16, or one reading of the weights."""
+    weights = sum(weight.numel() for weight in decoder_layers(chat.model).state_dict().values())
+    return max(token_limit(chat), limit_seconds(0, 2 * weights * tokens, torch.bfloat16))
 
 
 if __name__ == "__main__":

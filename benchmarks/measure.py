@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import torch
 
@@ -28,18 +28,19 @@ def bandwidth() -> float:
 
 
 @cache
-def arithmetic_rate() -> float:
-    """Float32 operations a second: the faster of BLAS and oneDNN on a large square product."""
+def arithmetic_rate(dtype: torch.dtype = torch.float32) -> float:
+    """Operations a second on a large square product, by the fastest route that is at least that precise."""
     size = 2048
     dense = torch.randn(size, size)
-    operands = [dense, dense.to_mkldnn()] if torch.backends.mkldnn.is_available() else [dense]
-    best = min(median_seconds(lambda x=x: torch.nn.functional.linear(x, dense)) for x in operands)
-    return 2 * size**3 / best
+    pairs = [(dense, dense), (dense.to(dtype), dense.to(dtype))]
+    if torch.backends.mkldnn.is_available():
+        pairs.append((dense.to_mkldnn(), dense))
+    return 2 * size**3 / min(median_seconds(partial(torch.nn.functional.linear, *pair)) for pair in pairs)
 
 
-def limit_seconds(bytes_read: float, operations: float = 0) -> float:
+def limit_seconds(bytes_read: float, operations: float = 0, dtype: torch.dtype = torch.float32) -> float:
     """The least time in which this machine could read those bytes and do that arithmetic."""
-    return max(bytes_read / bandwidth(), operations / arithmetic_rate())
+    return max(bytes_read / bandwidth(), operations / arithmetic_rate(dtype))
 
 
 def report(

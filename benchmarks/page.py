@@ -1,4 +1,4 @@
-"""Every feature as a visitor meets it, in Chromium, on GPT-2 and SmolLM2."""
+"""Every feature as a visitor meets it, in Chromium, on GPT-2 and SmolLM2; and clicks at OLMo's shape."""
 
 import random
 import statistics
@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.measure import report, seconds
 from tests.page.harness import App, ask, bars, chromium, until
+from tests.random_olmo import save_random_olmo
 
 EMPTY_APP = """
 import sys, gradio as gr
@@ -165,20 +166,19 @@ def chat(page) -> None:
     report(f"chat, a token, over {len(times)}", (last - first) / (len(times) - 1) / 1000)
 
 
+def visit(browser, app: App):
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.goto(app.url)
+    bars(page)
+    page.wait_for_selector("#ranked tr:last-child td:nth-child(3):not(:text('…'))")
+    return page
+
+
 def main() -> None:
     with chromium() as browser, tempfile.TemporaryDirectory() as folder:
         start_up(browser)
         with App("--small") as app:
-            app.settle()
-
-            def visitor():
-                page = browser.new_page(viewport={"width": 1280, "height": 720})
-                page.goto(app.url)
-                bars(page)
-                page.wait_for_selector("#ranked tr:last-child td:nth-child(3):not(:text('…'))")
-                return page
-
-            page = visitor()
+            page = visit(browser, app.settle())
             report(
                 "the opening flip, to its first cut",
                 seconds(lambda: (page.click("#flip"), appear(page, "#verdict:visible"))),
@@ -188,8 +188,12 @@ def main() -> None:
             clicks(page, "GPT-2")
             for text in SHORT, LONG:
                 page.close()
-                features(page := visitor(), text, Path(folder))
+                features(page := visit(browser, app), text, Path(folder))
             chat(page)
+            page.close()
+        olmo = save_random_olmo(Path(folder, "olmo"), full_size=True)
+        with App("--small", "--routing-model", olmo) as app:
+            clicks(visit(browser, app.settle()), "OLMo-2-1B's shape", 100)
 
 
 if __name__ == "__main__":

@@ -131,7 +131,7 @@ def files(model: DAGFormer, name: str) -> None:
             )
 
 
-def transformer_lens(model: DAGFormer) -> None:
+def transformer_lens(model: DAGFormer, tokens: int, count: int) -> None:
     """The same edits and the same influence through TransformerLens's hooks, checked to agree."""
     if not importlib.util.find_spec("transformer_lens"):
         print("Skipped TransformerLens: it is not installed.", file=sys.stderr)
@@ -140,7 +140,7 @@ def transformer_lens(model: DAGFormer) -> None:
 
     peer = TransformerBridge.boot_transformers(GPT2, device="cpu").requires_grad_(False)
     peer.set_use_attn_in(True)
-    prompt, full, layers = random_prompt(model, 16), model.all_edges(), range(model.n_layers)
+    prompt, full, layers = random_prompt(model, tokens), model.all_edges(), range(model.n_layers)
     ids, output_weights = prompt.ids[None], peer.W_O  # [layer, head, dim, width]
 
     def head_outputs(zs: list[Tensor]) -> Tensor:
@@ -172,17 +172,16 @@ def transformer_lens(model: DAGFormer) -> None:
         slopes = torch.cat(torch.autograd.grad(logits[1] - logits[2], inputs)).transpose(1, 2).flatten(0, 1)
         return head_outputs(zs).flatten(1) @ slopes.flatten(1).T * full
 
-    edges = random_edges(model, 40)
+    edges = random_edges(model, count)
     torch.testing.assert_close(edit(*edges[0]), prompt.next_logits(cut(model, edges[0])), atol=1e-3, rtol=0)
     torch.testing.assert_close(influence(), prompt.influence(full, 1, 2), atol=1e-3, rtol=0)
     ours, least = time_edits(prompt, edges)
     theirs = statistics.mean(seconds(partial(edit, *edge)) for edge in edges)
-    report("mean one-edge edit, GPT-2, 16 tokens", ours, "TransformerLens", theirs, least)
-    turns = [(seconds(lambda: prompt.influence(full, 1, 2)), seconds(influence)) for _ in range(40)]
+    report(f"mean one-edge edit, GPT-2, {tokens} tokens", ours, "TransformerLens", theirs, least)
+    turns = [(seconds(lambda: prompt.influence(full, 1, 2)), seconds(influence)) for _ in range(count)]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    report(
-        "influence of all edges, GPT-2, 16 tokens", ours, "TransformerLens", theirs, 2 * limit(model, 16, 12)
-    )
+    least = 2 * limit(model, tokens, model.n_layers)
+    report(f"influence of all edges, GPT-2, {tokens} tokens", ours, "TransformerLens", theirs, least)
 
 
 def growth(folder: Path, tokens: int) -> None:
@@ -200,13 +199,19 @@ def growth(folder: Path, tokens: int) -> None:
         "loss by token": torch.no_grad()(lambda: model.nll(prompt.ids[None], full, reduction="none")),
         "influence of all edges": lambda: prompt.influence(full, 1, 2),
     }
+    layers = {"an edit in layer 10": model.n_layers - 10, "influence of all edges": 2 * model.n_layers}
+    rows = []
     for work, job in jobs.items():
         if work.startswith("influence"):
             model.cache.put("full", torch.ones(model.cache.max_bytes // 4), model.cache.max_bytes)
         elapsed = seconds(job)
         # Not ru_maxrss, which a process inherits from its parent.
         peak = 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-        report(f"{work}, first call, {OLMO}, {tokens:,} tokens; process peak {peak / 1e9:.1f} GB", elapsed)
+        rows.append((work, elapsed, peak))
+    for work, elapsed, peak in rows:  # afterwards, because measuring a limit takes memory too
+        least = limit(model, tokens, layers.get(work, model.n_layers))
+        label = f"{work}, first call, {OLMO}, {tokens:,} tokens; process peak {peak / 1e9:.1f} GB"
+        report(label, elapsed, limit=least)
 
 
 def cuda(folder: Path) -> None:
@@ -232,7 +237,8 @@ def run(section: str, olmo: Path) -> None:
         edits(model, "GPT-2", 160, 30)
         generation(model, "GPT-2", 32)
     elif section == "peers":
-        transformer_lens(DAGFormer.from_pretrained(GPT2))
+        for tokens, count in (16, 40), (160, 12):
+            transformer_lens(DAGFormer.from_pretrained(GPT2), tokens, count)
     elif section == "olmo":
         model = DAGFormer.from_pretrained(olmo)
         edits(model, OLMO, 16, 30)

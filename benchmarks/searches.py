@@ -13,8 +13,8 @@ import torch.nn.functional as F
 
 from dagformer import DAGFormer, Prompt
 
-from .measure import median_seconds, report, seconds
-from .routing import GPT2, time_uncached
+from .measure import limit_seconds, median_seconds, report, seconds
+from .routing import GPT2, limit, time_uncached
 
 # The rival is the runner-up, unless one is named.
 FLIPS = [
@@ -73,28 +73,38 @@ def times(model: DAGFormer) -> None:
     cuts = int((full - prompt.flip(*tokens)).sum())
     gradient = median_seconds(lambda: prompt.influence(full, *tokens))
     ours = time_uncached(model, lambda: prompt.flip(*tokens))
-    report(f"flip Mary to John in {cuts} cuts, GPT-2", ours, f"{cuts} gradients", cuts * gradient)
+    from_layer = [limit(model, len(prompt.ids), model.n_layers - layer) for layer in range(model.n_layers)]
+    least = cuts * 2 * from_layer[0]
+    report(f"flip Mary to John in {cuts} cuts, GPT-2", ours, f"{cuts} gradients", cuts * gradient, least)
     for contrast, kind in [(True, "with"), (False, "without")]:
-        search = partial(task(model, 0, 0, contrast)[0].circuit, *tokens)
-        report(f"circuit of 200 edges {kind} a contrast prompt, GPT-2", seconds(search))
-    for work, job in {
-        "knock out head 9.9": lambda: prompt.next_logits(full, (torch.arange(144) != 117).float()),
-        "attention of head 9.9": lambda: prompt.attention(full, 117),
-        "sweep 8.6 -> 9.9 in 11 steps": lambda: prompt.sweep(full, "8.6 -> 9.9", *tokens),
-    }.items():
+        steps: list[object] = []
+        took = seconds(partial(steps.extend, task(model, 0, 0, contrast)[0].circuit_steps(*tokens)))
+        work = f"circuit of 200 edges {kind} a contrast prompt, GPT-2, {len(steps)} steps"
+        report(work, took, limit=len(steps) * from_layer[0])
+    without = (torch.arange(144) != 117).float()
+    for work, job, least in [
+        ("knock out head 9.9", lambda: prompt.next_logits(full, without), from_layer[9]),
+        ("attention of head 9.9", lambda: prompt.attention(full, 117), None),
+        (
+            "sweep 8.6 -> 9.9 in 11 steps",
+            lambda: prompt.sweep(full, "8.6 -> 9.9", *tokens),
+            10 * from_layer[9],
+        ),
+    ]:
         runs = []
         for _ in range(5):
             model.cache.clear()
             prompt.next_logits(full)
             runs.append(seconds(job))
-        report(f"{work}, GPT-2, 15 tokens", statistics.median(runs))
+        report(f"{work}, GPT-2, 15 tokens", statistics.median(runs), limit=least)
     passage = torch.randint(50_000, (1, 256))
     with torch.no_grad():
         ours = median_seconds(
             lambda: model.nll(passage, full - model.edges("8.6 -> 9.9"), reduction="none"), 3
         )
         theirs = median_seconds(lambda: model.stock(passage, labels=passage), 3)
-    report("loss by token, GPT-2, 256 tokens", ours, "stock model, unrouted", theirs)
+    least = limit_seconds(0, 2 * 256 * model.stock.num_parameters())
+    report("loss by token, GPT-2, 256 tokens", ours, "stock model, unrouted", theirs, least)
 
 
 def flips(model: DAGFormer) -> None:

@@ -71,29 +71,24 @@ def whole_command() -> None:
         for count in (1_000, 10_000):
             rows = [{"question": f"What is {n} squared?", "correct": n % 2} for n in range(count)]
             (file := folder / f"{count}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-            options = [
-                "--model",
-                model,
-                "--out",
-                folder / str(count),
-                "--max-new-tokens",
-                "16",
-                "--layer",
-                "2",
-            ]
-            start = time.perf_counter()
-            command = [sys.executable, "-m", "probe", "train", file, *options]
-            process, resident = (
-                psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-                [],
-            )
-            while process.poll() is None:  # sampled, because a child inherits its parent's ru_maxrss
-                resident.append(process.memory_info().rss)
-                time.sleep(0.05)
-            if process.returncode:
-                raise subprocess.CalledProcessError(process.returncode, command)
-            peak = f"{max(resident) / 1e9:.2f} GB"
-            report(f"`train`, a tiny model, {count:,} questions (peak {peak})", time.perf_counter() - start)
+            for command, more in ("train", ["--layer", "2"]), ("evaluate", []):
+                out = folder / f"{command}-{count}"
+                took, peak = run(
+                    command, file, "--model", model, "--out", out, "--max-new-tokens", "16", *more
+                )
+                report(f"`{command}`, a tiny model, {count:,} questions (peak {peak / 1e9:.2f} GB)", took)
+
+
+def run(*arguments: str | Path) -> tuple[float, int]:
+    """A command's seconds and peak bytes. These are sampled, because a child inherits its parent's ru_maxrss."""
+    start, command, peak = time.perf_counter(), [sys.executable, "-m", "probe", *arguments], 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.05)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
@@ -153,8 +154,8 @@ def test_a_restart_keeps_the_work_and_a_password_keeps_others_out(visit, tiny, t
         before = bars(page)
 
     with App(*options, port=app.port, env={"DAGFORMER_PASSWORD": "öffne dich"}) as locked:
-        for door in "status", "route":
-            assert locked.http.post(f"/gradio_api/call/{door}", json={"data": ["{}"]}).status_code == 401
+        for door in "call/status", "call/route", "run/outcome":
+            assert locked.http.post(f"/gradio_api/{door}", json={"data": ["{}"]}).status_code == 401
         assert not locked.http.post("/login", data={"username": "a", "password": "wrong"}).is_success
         page.reload()
         page.fill("input[type=text]", "anyone")
@@ -196,6 +197,15 @@ def test_a_full_queue_says_busy_and_then_recovers(visit, tiny):
             expect(page.locator("#connection")).to_contain_text("The server is busy")
             assert bars(page) != before
             assert {key for _, key in slow.seen} == {"Bearer none"}
+
+
+def test_too_many_edits_at_once_are_told_busy(fetched):
+    scenes = [{"prompt": f"{number} " + "and so on " * 60} for number in range(30)]
+    with App("--small", "--max-waiting", 1) as app, ThreadPoolExecutor(len(scenes)) as visitors:
+        app.settle()
+        replies = list(visitors.map(lambda scene: app.call("outcome", scene=scene), scenes))
+        assert {reply.get("error") for reply in replies} == {None, "The server is busy."}
+        assert all(app.call("outcome", scene=scene)["bars"] for scene in scenes[-2:])
 
 
 @pytest.mark.skipif(not shutil.which("nginx") and not os.getenv("CI"), reason="nginx is not installed")

@@ -87,6 +87,17 @@ def test_only_models_that_fit_together_are_offered(gigabytes, options, routing, 
     assert [[each.title for each in offer.candidates] for offer in offers.values()] == [routing, chat]
 
 
+def test_an_idle_models_thread_ends_when_another_model_works():
+    idle, busy, working, release = Worker(), Worker(), Worker(), threading.Event()
+    threads = [worker.now(threading.current_thread) for worker in (idle, busy)]
+    with ThreadPoolExecutor(1) as visitor:
+        visitor.submit(busy.now, release.wait)
+        until(lambda: working.now(bool, 1) and not threads[0].is_alive(), seconds=10)
+        release.set()
+    assert busy.now(threading.current_thread) is threads[1]
+    assert idle.now(sum, [1, 2]) == 3
+
+
 def test_an_edit_waits_for_one_step_of_however_many_long_jobs():
     worker, order, release = Worker(), [], threading.Event()
     with ThreadPoolExecutor(5) as visitors:
