@@ -146,11 +146,10 @@ def long_conversations(chat: HybridChat) -> None:
 
 def gemma(folder: Path, tokens: int = 12) -> None:
     messages = ask(ESSAY.format("tea"))
-    chat = HybridChat.from_pretrained(folder, device=CPU)
+    chat = HybridChat.from_pretrained(folder, device=CPU, dtype="bfloat16")
     stock = stock_token_seconds(chat.model, chat.encode(messages), tokens)  # float32 would need 18.5 GB
-    for name in ("by default", "int8"):
-        if name == "int8":
-            chat = HybridChat.from_pretrained(folder, device=CPU, int8=True)
+    for name, int8 in ("by default", None), ("int8", True):
+        chat = HybridChat.from_pretrained(folder, device=CPU, int8=int8)
         ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
         report(
             f"Gemma-4's shape, a token, {name}", ours, "stock `generate`, bfloat16", stock, token_limit(chat)

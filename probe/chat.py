@@ -73,6 +73,10 @@ class HybridChat:
         chat = cls(checkpoint.load_model(device, dtype, int8), checkpoint.tokenizer, head, card)
         # In 16 bits, only a prompt read in one pass rounds as it does in stock `generate`.
         chat.read_in_turns = dtype is None or chat.model.dtype.itemsize > 2
+        if dtype is None and not int8 and device.type == "cpu" and chat.model.dtype == torch.bfloat16:
+            from .bfloat16 import stream_weights  # which compiles its kernels
+
+            stream_weights(chat.model)
         return chat
 
     @property

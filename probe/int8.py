@@ -21,11 +21,11 @@ CONVERTED_ROWS = 512  # quantised at a time: few enough to stay in the CPU's cac
 
 
 class Int8Linear(nn.Module):
-    """A linear layer with int8 weights, kept in `room`, and one scale for each output."""
+    """A linear layer with int8 weights, kept in `memory`, and one scale for each output."""
 
-    def __init__(self, linear: nn.Linear, room: NDArray[np.int8]) -> None:
+    def __init__(self, linear: nn.Linear, memory: NDArray[np.int8]) -> None:
         super().__init__()
-        self.arrays = room.reshape(linear.weight.shape), np.empty(linear.out_features, np.float32)
+        self.arrays = memory.reshape(linear.weight.shape), np.empty(linear.out_features, np.float32)
         self.weight = nn.Buffer(torch.from_numpy(self.arrays[0]))  # [out, in]
         self.scale = nn.Buffer(torch.from_numpy(self.arrays[1]))  # [out]
         self.bias = linear.bias
@@ -46,34 +46,28 @@ class Int8Linear(nn.Module):
         else:
             rows = torch.from_numpy(x).to(DENSE_DTYPE)
             blocks = self.weight.split(BLOCK // x.shape[1])
-            y = (
-                torch.cat([F.linear(rows, block.to(DENSE_DTYPE)) for block in blocks], 1)
-                .mul(self.scale)
-                .numpy()
-            )
+            parts = [F.linear(rows, block.to(DENSE_DTYPE)) for block in blocks]
+            y = (torch.cat(parts, 1) * self.scale).numpy()
         return y if self.bias is None else y + self.bias.float().numpy()
 
 
 def quantize(model: PreTrainedModel) -> None:
     """Replace, in place, the linear layers of a bfloat16 model on the CPU."""
     # One array for all, because NumPy asks for huge pages for a large one, and they are read faster.
-    room = np.empty(
-        sum(linear.weight.numel() for linear in model.modules() if type(linear) is nn.Linear), np.int8
-    )
+    size = sum(module.weight.numel() for module in model.modules() if type(module) is nn.Linear)
+    memory = np.empty(size, np.int8)
     layers = decoder_layers(model)
     for index, layer in enumerate(layers):
         if type(layer) is LlamaDecoderLayer:
             layers[index] = FusedLlamaLayer(layer)
-        room = _replace_linears(
-            layers[index], room
-        )  # layer by layer, so that the fused copies do not pile up
-    _replace_linears(model, room)
+        memory = _replace_linears(layers[index], memory)  # at once, so that the fused copies do not pile up
+    _replace_linears(model, memory)
 
 
-def _replace_linears(root: nn.Module, room: NDArray[np.int8]) -> NDArray[np.int8]:
-    """Gives the room that is left."""
+def _replace_linears(root: nn.Module, memory: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Gives what is left of the memory."""
     for name, module in list(root.named_modules()):
         if type(module) is nn.Linear:
-            taken, room = np.split(room, [module.weight.numel()])
+            taken, memory = np.split(memory, [module.weight.numel()])
             root.set_submodule(name, Int8Linear(module, taken))
-    return room
+    return memory

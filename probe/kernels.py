@@ -18,19 +18,18 @@ _one_at_a_time = threading.Lock()  # without OpenMP, Numba's pool of threads abo
 _caller = threading.local()  # Numba counts threads for each caller, and is slow to be told
 
 
-def _kernel(signature: str, parallel: bool = False) -> Callable[..., Any]:
+def _kernel(*signatures: str, parallel: bool = False) -> Callable[..., Any]:
     # Sums may be reordered, so that they vectorise. The rest of fastmath would lose NaN.
-    return numba.njit(
-        signature, fastmath={"reassoc", "contract"}, cache=True, parallel=parallel, nogil=parallel
-    )
+    fastmath = {"reassoc", "contract"}
+    return numba.njit(list(signatures), fastmath=fastmath, cache=True, parallel=parallel, nogil=parallel)
 
 
-def _on_all_cores(signature: str) -> Callable[..., Callable[..., Floats]]:
+def _on_all_cores(*signatures: str) -> Callable[..., Callable[..., Floats]]:
     """A kernel whose `prange` runs on as many threads as torch uses."""
 
     def decorate(function: Callable[..., Floats]) -> Callable[..., Floats]:
         threads = torch.get_num_threads()
-        compiled = _kernel(signature, parallel=True)(function)
+        compiled = _kernel(*signatures, parallel=True)(function)
         torch.set_num_threads(threads)  # starting Numba's pool resets OpenMP's count
 
         def run(*arrays: NDArray[Any]) -> Floats:
@@ -45,8 +44,16 @@ def _on_all_cores(signature: str) -> Callable[..., Callable[..., Floats]]:
     return decorate
 
 
-@_on_all_cores("(float32[:, ::1], int8[:, ::1], float32[::1])")
-def product(x: Floats, weight: NDArray[np.int8], scale: Floats) -> Floats:
+@_kernel("(int8,)", "(uint16,)")
+def _widened(number: Any) -> np.float32:
+    """NumPy has no bfloat16, so it comes as its bits, in a uint16."""
+    if isinstance(number, np.uint16):
+        return np.uint32(number << 16).view(np.float32)
+    return np.float32(number)
+
+
+@_on_all_cores(*(f"(float32[:, ::1], {kind}[:, ::1], float32[::1])" for kind in ("int8", "uint16")))
+def product(x: Floats, weight: NDArray[np.int8 | np.uint16], scale: Floats) -> Floats:
     """x [rows, in] times weight [out, in], scaled by [out]."""
     outputs, inputs = weight.shape
     if x.shape[1] != inputs:
@@ -60,23 +67,18 @@ def product(x: Floats, weight: NDArray[np.int8], scale: Floats) -> Floats:
         for row in range(len(x)):
             sum_a = sum_b = sum_c = sum_d = np.float32(0)
             for i in range(inputs):
-                sum_a += x[row, i] * weight[a, i]
-                sum_b += x[row, i] * weight[b, i]
-                sum_c += x[row, i] * weight[c, i]
-                sum_d += x[row, i] * weight[d, i]
+                sum_a += x[row, i] * _widened(weight[a, i])
+                sum_b += x[row, i] * _widened(weight[b, i])
+                sum_c += x[row, i] * _widened(weight[c, i])
+                sum_d += x[row, i] * _widened(weight[d, i])
             y[row, a], y[row, b] = sum_a * scale[a], sum_b * scale[b]
             y[row, c], y[row, d] = sum_c * scale[c], sum_d * scale[d]
     return y
 
 
-@_kernel("(uint16,)")
-def _widened(bfloat16: np.uint16) -> np.float32:
-    return np.uint32(bfloat16 << 16).view(np.float32)
-
-
 @_on_all_cores("(float32[:, ::1], uint16[:, :, :], uint16[:, :, :])")
 def attend(queries: Floats, keys: NDArray[np.uint16], values: NDArray[np.uint16]) -> Floats:
-    """One position's queries [heads, head_dim], on the bits of bfloat16 [kv_heads, positions, head_dim]."""
+    """One position's queries [heads, head_dim], on bfloat16 [kv_heads, positions, head_dim]."""
     heads, head_dim = queries.shape
     kv_heads, positions, _ = keys.shape
     z = np.empty((heads, head_dim), np.float32)

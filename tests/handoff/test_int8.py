@@ -5,10 +5,12 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from probe import HybridChat
 from probe.int8 import FEW_ROWS, Int8Linear
+from probe.kernels import attend
 
 from .reference import stock_answer, user
 
@@ -58,6 +60,17 @@ def test_a_layer_of_any_shape_equals_its_rounded_weights_in_float64(seed):
     torch.testing.assert_close(ours(x), expected.float())
     with pytest.raises(ValueError, match="as wide"):
         ours(torch.ones(1, inputs + 1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_tokens_attention_equals_torchs(seed):
+    torch.manual_seed(seed)
+    kv_heads, group, positions, head_dim = (int(torch.randint(1, top, ())) for top in (5, 4, 300, 130))
+    queries = 4 * torch.randn(kv_heads * group, head_dim)
+    keys, values = torch.randn(2, kv_heads, positions + 7, head_dim).bfloat16()[:, :, :positions]
+    ours = attend(queries.numpy(), keys.view(torch.uint16).numpy(), values.view(torch.uint16).numpy())
+    theirs = F.scaled_dot_product_attention(queries.view(kv_heads, group, -1), keys.float(), values.float())
+    torch.testing.assert_close(torch.from_numpy(ours), theirs.flatten(0, 1), atol=1e-4, rtol=1e-4)
 
 
 def test_token_by_token_equals_one_pass(llama_folder, llama_probe):

@@ -59,6 +59,17 @@ def test_the_first_suggestion_moves_the_bars_by_what_was_measured(page, gpt2, pr
     assert abs(bars(page)[MARY] - before) > 0.1
 
 
+def test_a_suggestion_to_restore_a_fractional_gate_measures_that_gate(page, gpt2, prompt):
+    edge = page.locator("#ranked th").first.inner_text()
+    page.fill("#gate-number", "0.7")
+    page.press("#gate-number", "Enter")
+    cell(page, edge).click()
+    without, weakened = (gpt2.all_edges() - share * gpt2.edges(edge) for share in (1, 0.3))
+    effect = prompt.measure(weakened, MARY, JOHN) - prompt.measure(without, MARY, JOHN)
+    row = page.locator("#ranked-card:not(.stale) tr", has_text="Restore")
+    expect(row.locator("td").nth(1)).to_have_text(f"{effect:+.2f}".replace("-", "−"))
+
+
 def test_thirty_quick_clicks_end_on_the_last_state(page, gpt2, prompt):
     cut(page, "0.0 -> 1.0")
     edges = [f"0.{source} -> 1.{target}" for source in range(1, 4) for target in range(10)]

@@ -46,8 +46,11 @@ def spellings(lab: Lab, scene: RoutingScene, text: str) -> dict[str, Any]:
     return {"tokens": model.worker.now(model.experiment(scene).rows, tokens or [model.stock.token_id(text)])}
 
 
-def influence(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
-    """The gradient and the edges that it ranks highest; then each one's exact effect."""
+def influence(lab: Lab, scene: RoutingScene, restored: str | None = None) -> Iterator[dict[str, Any]]:
+    """The gradient and the edges that it ranks highest; then each one's exact effect.
+
+    `restored` is the packed matrix of what a toggle brings each cut gate back to, where that is not all 1.
+    """
     model = lab.routing.get(scene.model)
     experiment = model.experiment(scene)
 
@@ -58,11 +61,7 @@ def influence(lab: Lab, scene: RoutingScene) -> Iterator[dict[str, Any]]:
 
     gradient, seconds = model.worker.step(differentiate)
 
-    imported = model.unpack(scene.imported)
-    restored = np.where(imported > 0, imported, 1)
-    for cell in scene.remembered.keys() & range(restored.size):
-        restored.flat[cell] = scene.remembered[cell]
-    toggled = np.where(experiment.gates > 0, 0, restored)
+    toggled = np.where(experiment.gates > 0, 0, model.unpack(restored))
     predicted = gradient * (toggled - experiment.gates)
     strongest = np.argsort(-np.abs(predicted), axis=None, kind="stable")[:RANKED]
     edges = [divmod(int(cell), len(gradient)) for cell in strongest if predicted.flat[cell]]

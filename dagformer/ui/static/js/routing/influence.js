@@ -1,10 +1,11 @@
 // Fetches the colours and the ranked list once edits pause; where that is slow, on request.
 import { $ } from "../dom.js";
-import { unpackMatrix } from "../packing.js";
+import { packMatrix, unpackMatrix } from "../packing.js";
 import { recalls, stream } from "../server.js";
 import { guarded } from "../shell.js";
 import { set, show, state, watch } from "../store.js";
 import { latest, sleep } from "../timing.js";
+import { restored } from "./graph.js";
 import { current, experiment, request } from "./outcome.js";
 
 const PAUSE = 350;
@@ -13,7 +14,10 @@ const UNMEASURED = 0.03; // seconds a token, as for OLMo-2-1B on two cores
 const secondsPerToken = {}; // by model, as last measured
 const newest = latest();
 
-export const influenceRequest = async (scene) => ({ scene: await request(scene, "imported", "remembered") });
+export async function influenceRequest(scene) {
+  const gates = scene.gates.map((gate, cell) => (gate ? 1 : restored(cell, scene)));
+  return { scene: await request(scene), restored: gates.some((gate) => gate < 1) ? await packMatrix(gates) : null };
+}
 
 // Colours for another prompt or goal would mislead; those for slightly other gates still guide.
 export function influence() {
