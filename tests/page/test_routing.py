@@ -59,14 +59,14 @@ def test_the_first_suggestion_moves_the_bars_by_what_was_measured(page, gpt2, pr
     assert abs(bars(page)[MARY] - before) > 0.1
 
 
-def test_a_suggestion_to_restore_a_fractional_gate_measures_that_gate(page, gpt2, prompt):
-    edge = page.locator("#ranked th").first.inner_text()
-    page.fill("#gate-number", "0.7")
-    page.press("#gate-number", "Enter")
-    cell(page, edge).click()
-    without, weakened = (gpt2.all_edges() - share * gpt2.edges(edge) for share in (1, 0.3))
-    effect = prompt.measure(weakened, MARY, JOHN) - prompt.measure(without, MARY, JOHN)
-    row = page.locator("#ranked-card:not(.stale) tr", has_text="Restore")
+def test_a_suggestion_to_restore_an_imported_gate_measures_that_gate(page, gpt2, prompt, tmp_path):
+    gpt2.write_matrix(file := tmp_path / "halves.safetensors", gpt2.all_edges() / 2)
+    page.set_input_files("#import-file", file)
+    expect(page.locator("#summary")).to_contain_text("weakened")
+    cut(page, "*.* -> *.*")
+    row = page.locator("#ranked-card:not(.stale) #ranked tr", has_text="Restore").first
+    half = gpt2.edges(row.locator("th").inner_text()) / 2
+    effect = prompt.measure(half, MARY, JOHN) - prompt.measure(0 * half, MARY, JOHN)
     expect(row.locator("td").nth(1)).to_have_text(f"{effect:+.2f}".replace("-", "−"))
 
 
