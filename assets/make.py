@@ -40,7 +40,7 @@ with App("--small") as app, chromium() as browser:
     page.screenshot(path=HERE / "routing.png")
 
     page.click("#chat-tab")
-    for question in page.locator("#questions button:first-of-type").all_inner_texts():
+    for question in page.locator("#questions button:nth-of-type(2)").all_inner_texts():
         ask(page, question)
     page.wait_for_timeout(1500)
     page.screenshot(path=HERE / "chat.png")
