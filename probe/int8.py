@@ -62,6 +62,10 @@ def quantize(model: PreTrainedModel) -> None:
             layers[index] = FusedLlamaLayer(layer)
         memory = _replace_linears(layers[index], memory)  # at once, so that the fused copies do not pile up
     _replace_linears(model, memory)
+    # What is left keeps the whole checkpoint mapped. Unless it is the larger part, a copy takes less memory.
+    if sum(weight.nbytes for weight in model.parameters()) < size:
+        for weight in model.parameters():
+            weight.data = weight.clone()
 
 
 def _replace_linears(root: nn.Module, memory: NDArray[np.int8]) -> NDArray[np.int8]:

@@ -43,6 +43,10 @@ class Caller:
         self.session = os.urandom(8).hex()
 
     def stream(self, name, /, **payload):
+        if name == "outcome":
+            reply = self.http.post(f"/gradio_api/run/{name}", json={"data": [json.dumps(payload)]})
+            yield json.loads(reply.raise_for_status().json()["data"][0])[1]
+            return
         session, self.session = self.session, os.urandom(8).hex()  # one that is hung up on is not reused
         body = {"data": [json.dumps(payload)], "session_hash": session}
         queued = self.http.post(f"/gradio_api/call/{name}", json=body).raise_for_status()
@@ -60,9 +64,6 @@ class Caller:
         self.session = session
 
     def call(self, name, /, **payload):
-        if name == "outcome":
-            reply = self.http.post(f"/gradio_api/run/{name}", json={"data": [json.dumps(payload)]})
-            return json.loads(reply.raise_for_status().json()["data"][0])[1]
         return list(self.stream(name, **payload))[-1]
 
 
