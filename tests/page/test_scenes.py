@@ -92,7 +92,7 @@ def test_an_idle_models_thread_ends_when_another_model_works():
     threads = [worker.now(threading.current_thread) for worker in (idle, busy)]
     with ThreadPoolExecutor(1) as visitor:
         visitor.submit(busy.now, release.wait)
-        until(lambda: working.now(bool, 1) and not threads[0].is_alive(), seconds=10)
+        until(lambda: working.now(bool, 1) and not threads[0].is_alive(), seconds=30)
         release.set()
     assert busy.now(threading.current_thread) is threads[1]
     assert idle.now(sum, [1, 2]) == 3

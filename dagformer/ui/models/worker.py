@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 T = TypeVar("T")
 
-IDLE_SECONDS = 0.5
+IDLE_SECONDS = 5  # long enough that a busy server keeps its threads, and the memory that each has laid out
 _workers: WeakSet["Worker"] = WeakSet()
 _turns = threading.Lock()
 
