@@ -1,5 +1,6 @@
 """A loaded chat model, as the page uses it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ class ChatModel:
     def __init__(self, candidate: Candidate, folder: Path, device: str, settings: Settings) -> None:
         from probe import HybridChat
 
+        if on_zero_gpu():  # each answer runs in a fork, which a CPU kernel on OpenMP would abort
+            os.environ["NUMBA_THREADING_LAYER"] = "forksafe"
         self.name = candidate.name
         self.worker = Worker()
         self.chat = HybridChat.from_pretrained(
