@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from unittest.mock import patch
@@ -22,7 +23,7 @@ from probe.pairing import open_checkpoint
 from tests.random_gemma import save_random_gemma
 
 from . import llama_cpp
-from .measure import limit_seconds, median_seconds, report, seconds
+from .measure import limit_seconds, median_seconds, medians_in_turn, report, seconds
 
 SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TOPICS = ["tides", "bread", "chess", "glaciers", "jazz", "bees", "steel", "comets", "maps", "tea"]
@@ -46,7 +47,7 @@ def main() -> None:
 
 def beside_stock(chat: HybridChat, tokens: int = 48) -> None:
     messages = ask(ESSAY.format("tea"))
-    ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
+    ours = median_token_seconds(chat, messages, tokens)
     stock = {
         dtype: stock_token_seconds(
             open_checkpoint(SMOL).load_model(CPU, dtype), chat.encode(messages), tokens // 2
@@ -58,7 +59,6 @@ def beside_stock(chat: HybridChat, tokens: int = 48) -> None:
 
 
 def beside_llama_cpp(chat: HybridChat, tokens: int = 48) -> None:
-    """The two take turns, because the machine's speed drifts."""
     if not llama_cpp.installed():
         print("llama.cpp is skipped: it needs llama-bench on the PATH, and the gguf package.")
         return
@@ -66,14 +66,10 @@ def beside_llama_cpp(chat: HybridChat, tokens: int = 48) -> None:
         llama_cpp.write_gguf(open_checkpoint(SMOL).folder, file := Path(folder) / "q8_0.gguf")
         for messages, rounds in (ask(ESSAY.format("tea")), 5), (after_notes(250), 1):
             length = len(chat.encode(messages))
-            turns = [
-                (
-                    statistics.median(token_seconds(chat, messages, tokens) for _ in range(3)),
-                    llama_cpp.seconds_a_token(file, length, tokens),
-                )
-                for _ in range(rounds)
-            ]
-            ours, theirs = map(statistics.median, zip(*turns, strict=True))
+            peer = partial(llama_cpp.seconds_a_token, file, length, tokens)
+            ours, theirs = medians_in_turn(
+                partial(median_token_seconds, chat, messages, tokens), peer, rounds
+            )
             limit = token_limit(chat, length)
             report(f"SmolLM2, a token after {length:,}, meter on", ours, "llama.cpp Q8_0", theirs, limit)
 
@@ -150,7 +146,7 @@ def gemma(folder: Path, tokens: int = 12) -> None:
     stock = stock_token_seconds(chat.model, chat.encode(messages), tokens)  # float32 would need 18.5 GB
     for name, int8 in ("by default", None), ("int8", True):
         chat = HybridChat.from_pretrained(folder, device=CPU, int8=int8)
-        ours = statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
+        ours = median_token_seconds(chat, messages, tokens)
         report(
             f"Gemma-4's shape, a token, {name}", ours, "stock `generate`, bfloat16", stock, token_limit(chat)
         )
@@ -174,6 +170,10 @@ def step_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) 
 def token_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> float:
     """The mean after the first, which is the prompt's time."""
     return statistics.mean(list(step_seconds(chat, messages, tokens + 1))[1:])
+
+
+def median_token_seconds(chat: HybridChat, messages: list[dict[str, str]], tokens: int) -> float:
+    return statistics.median(token_seconds(chat, messages, tokens) for _ in range(3))
 
 
 def stock_token_seconds(model: PreTrainedModel, prompt: list[int], tokens: int) -> float:

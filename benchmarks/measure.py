@@ -20,6 +20,12 @@ def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(seconds(work) for _ in range(repeats))
 
 
+def medians_in_turn(ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> list[float]:
+    """The medians of two timings. They take turns, because the machine's speed drifts."""
+    turns = [(ours(), theirs()) for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
 @cache
 def bandwidth() -> float:
     """Bytes a second that the cores read from memory: a sum over 1 GiB."""

@@ -21,7 +21,7 @@ from dagformer import DAGFormer, Prompt
 from tests.random_olmo import save_random_olmo
 from tests.reference import direct
 
-from .measure import limit_seconds, median_seconds, report, seconds
+from .measure import limit_seconds, median_seconds, medians_in_turn, report, seconds
 
 GPT2 = "openai-community/gpt2"
 OLMO = "OLMo-2-1B's shape"
@@ -178,8 +178,8 @@ def transformer_lens(model: DAGFormer, tokens: int, count: int) -> None:
     ours, least = time_edits(prompt, edges)
     theirs = statistics.mean(seconds(partial(edit, *edge)) for edge in edges)
     report(f"mean one-edge edit, GPT-2, {tokens} tokens", ours, "TransformerLens", theirs, least)
-    turns = [(seconds(lambda: prompt.influence(full, 1, 2)), seconds(influence)) for _ in range(count)]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    our_influence = partial(prompt.influence, full, 1, 2)
+    ours, theirs = medians_in_turn(partial(seconds, our_influence), partial(seconds, influence), count)
     least = 2 * limit(model, tokens, model.n_layers)
     report(f"influence of all edges, GPT-2, {tokens} tokens", ours, "TransformerLens", theirs, least)
 
